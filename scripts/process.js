@@ -1,0 +1,23 @@
+import { spawnSync } from 'node:child_process';
+import { root } from './paths.js';
+
+/** Runs a command in the checkout, on this terminal, and gives its exit code. */
+export function run(command, args, env = {}) {
+  const { status, error } = spawnSync(command, args, {
+    cwd: root,
+    stdio: 'inherit',
+    env: { ...process.env, ...env },
+  });
+  if (error) throw error;
+  return status ?? 1;
+}
+
+/** Runs a script's body and exits with the code it gives. A failure prints its message alone. */
+export function main(body) {
+  try {
+    process.exitCode = body() ?? 0;
+  } catch (error) {
+    console.error(error.message);
+    process.exitCode = 1;
+  }
+}

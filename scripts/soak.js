@@ -1,0 +1,5 @@
+import { runJest } from './jest.js';
+import { main } from './process.js';
+import { setUp } from './set-up.js';
+
+main(() => runJest(['test/model', ...process.argv.slice(2)], { ...setUp(), SOAK: '1' }));
