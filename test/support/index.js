@@ -1,0 +1,12 @@
+export { certificates } from './certificates.js';
+export { cleanup, cleanupMark, onCleanup } from './cleanup.js';
+export { fillKeys } from './fill-keys.js';
+export { reservePort } from './ports.js';
+export { RedisCluster } from './redis-cluster.js';
+export { RedisSentinelSet } from './redis-sentinel-set.js';
+export { RedisServer, toArgs } from './redis-server.js';
+export { caughtUp } from './replication.js';
+export { serverVersion } from './server-binary.js';
+export { TcpProxy } from './tcp-proxy.js';
+export { until } from './until.js';
+export { killOnOwnExit } from './watchdog.js';

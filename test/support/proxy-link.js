@@ -1,0 +1,75 @@
+/** One client's connection through a `TcpProxy`. */
+export class ProxyLink {
+  #client;
+  #server;
+  #frozen;
+  #replyDropped;
+
+  /**
+   * @param {import('node:net').Socket} client
+   * @param {import('node:net').Socket} server
+   * @param {(request: Buffer) => (() => void) | undefined} claimDrop Gives a callback if this
+   *   request's reply is to be dropped.
+   */
+  constructor(client, server, claimDrop) {
+    this.#client = client;
+    this.#server = server;
+    /** Settles when both sockets have closed. */
+    this.closed = Promise.all([client, server].map(closeOf));
+
+    void this.#forward(client, server, (request) => {
+      this.#replyDropped ??= claimDrop(request);
+      return true;
+    });
+    void this.#forward(server, client, () => {
+      if (!this.#replyDropped) return true;
+      client.destroy();
+      // The reply may be to an earlier command. A half-close lets the server finish the rest.
+      server.end();
+      return false;
+    });
+    void this.closed.then(() => this.#replyDropped?.());
+  }
+
+  freeze() {
+    if (this.#frozen) return;
+    let release;
+    const thawed = new Promise((resolve) => {
+      release = resolve;
+    });
+    this.#frozen = { thawed, release };
+  }
+
+  thaw() {
+    this.#frozen?.release();
+    this.#frozen = undefined;
+  }
+
+  cut() {
+    this.#client.destroy();
+    this.#server.destroy();
+    this.thaw();
+  }
+
+  /** A frozen link holds back closes too, as a dead network does. */
+  async #forward(from, to, passes) {
+    try {
+      for await (const chunk of from.iterator({ destroyOnReturn: false })) {
+        await this.#frozen?.thawed;
+        if (passes(chunk)) await new Promise((resolve) => to.write(chunk, resolve));
+      }
+      await this.#frozen?.thawed;
+      to.end();
+    } catch {
+      await this.#frozen?.thawed;
+      if (this.#replyDropped) to.end();
+      else this.cut();
+    }
+  }
+}
+
+function closeOf(socket) {
+  // Errors end the socket, which `#forward` sees.
+  socket.on('error', () => {});
+  return new Promise((resolve) => socket.once('close', resolve));
+}

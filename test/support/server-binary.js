@@ -1,0 +1,7 @@
+import { findServer } from '../../scripts/server/find.js';
+import { readVersion } from '../../scripts/server/version.js';
+
+export const serverBinary = findServer();
+
+/** Known at load time, so that a test file can choose between `it` and `it.skip`. */
+export const serverVersion = readVersion(serverBinary);

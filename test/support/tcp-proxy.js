@@ -1,0 +1,112 @@
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
+import { onCleanup } from './cleanup.js';
+import { HOST, reservePort } from './ports.js';
+import { ProxyLink } from './proxy-link.js';
+
+const SOCKET_OPTIONS = { allowHalfOpen: true, noDelay: true };
+
+/** Stands between clients and a server, to break the network in chosen ways. */
+export class TcpProxy {
+  host = HOST;
+
+  #target;
+  #reservation;
+  #listener = createServer(SOCKET_OPTIONS, (socket) => this.#link(socket));
+  /** @type {Set<ProxyLink>} */
+  #links = new Set();
+  #freezeNewLinks = false;
+  #drops = [];
+
+  /** @param {import('./redis-server.js').RedisServer} target */
+  static async start(target) {
+    const proxy = new TcpProxy(target, await reservePort());
+    onCleanup(() => proxy.stop());
+    await proxy.accept();
+    return proxy;
+  }
+
+  /**
+   * @param {import('./redis-server.js').RedisServer} target
+   * @param {{ port: number, release: () => void }} reservation
+   */
+  constructor(target, reservation) {
+    this.#target = target;
+    this.#reservation = reservation;
+    this.port = reservation.port;
+  }
+
+  get url() {
+    return this.#target.url.replace(/\d+$/, String(this.port));
+  }
+
+  /** The ioredis options that reach the server through this proxy. */
+  get connection() {
+    return { ...this.#target.connection, port: this.port };
+  }
+
+  get linkCount() {
+    return this.#links.size;
+  }
+
+  /** Stops forwarding without closing. With `newLinks: false`, a client that reconnects is served. */
+  freeze({ newLinks = true } = {}) {
+    this.#freezeNewLinks = newLinks;
+    for (const link of this.#links) link.freeze();
+  }
+
+  /** Forwards again, starting with what was held back. */
+  thaw() {
+    this.#freezeNewLinks = false;
+    for (const link of this.#links) link.thaw();
+  }
+
+  /** Destroys the current links. */
+  cut() {
+    for (const link of this.#links) link.cut();
+  }
+
+  /** Refuses new links until `accept()`. The current ones stay. */
+  refuse() {
+    if (this.#listener.listening) this.#listener.close();
+  }
+
+  async accept() {
+    if (this.#listener.listening) return;
+    await once(this.#listener.listen(this.port, this.host), 'listening');
+  }
+
+  /**
+   * Forwards the next request that matches, swallows its reply and cuts that link.
+   * The matcher sees one chunk of bytes at a time, so it cannot see through TLS.
+   * @param {string | RegExp | ((request: Buffer) => boolean)} matcher
+   * @returns {Promise<void>} Settles once the server has run the request and the link is gone.
+   */
+  dropNextReply(matcher) {
+    const matches = (request) => {
+      if (typeof matcher === 'function') return matcher(request);
+      if (typeof matcher === 'string') return request.includes(matcher);
+      return matcher.test(request.toString());
+    };
+    return new Promise((resolve) => this.#drops.push({ matches, resolve }));
+  }
+
+  stop() {
+    this.refuse();
+    this.cut();
+    this.#reservation.release();
+  }
+
+  #link(client) {
+    const server = connect({ ...SOCKET_OPTIONS, host: this.#target.host, port: this.#target.port });
+    const link = new ProxyLink(client, server, (request) => this.#claimDrop(request));
+    if (this.#freezeNewLinks) link.freeze();
+    this.#links.add(link);
+    void link.closed.then(() => this.#links.delete(link));
+  }
+
+  #claimDrop(request) {
+    const index = this.#drops.findIndex(({ matches }) => matches(request));
+    return index === -1 ? undefined : this.#drops.splice(index, 1)[0].resolve;
+  }
+}
