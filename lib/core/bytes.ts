@@ -1,0 +1,22 @@
+/** Any bytes, one per character. Unlike a Buffer, it can key a Map and pins no socket chunk. */
+export type Bytes = string;
+
+const NON_ASCII = /[\x80-\uffff]/;
+
+export function toBytes(source: string | Buffer): Bytes {
+  if (typeof source !== 'string') return source.toString('latin1');
+  return NON_ASCII.test(source) ? Buffer.from(source).toString('latin1') : source;
+}
+
+export function toBuffer(bytes: Bytes): Buffer {
+  return Buffer.from(bytes, 'latin1');
+}
+
+export function toText(bytes: Bytes): string {
+  return NON_ASCII.test(bytes) ? toBuffer(bytes).toString() : bytes;
+}
+
+/** ioredis writes strings as UTF-8, and much faster than Buffers. */
+export function toArgument(bytes: Bytes): string | Buffer {
+  return NON_ASCII.test(bytes) ? toBuffer(bytes) : bytes;
+}

@@ -1,0 +1,122 @@
+import type { Bytes } from './bytes.js';
+import { eventsOf } from './event-types.js';
+import type { DurableExpiry, ExpiredValue } from './events.js';
+import type { Pattern } from './pattern.js';
+
+export const MAX_VALUE_BYTES = 1024 * 1024;
+
+/** The classes of the events that change a key's deadline or a value that the ledger keeps. */
+export const WATCHED_CLASSES = 'g$hxe';
+
+const WATCHED_EVENTS = new Set(eventsOf(WATCHED_CLASSES));
+
+export function isWatchedEvent(type: string): boolean {
+  return WATCHED_EVENTS.has(type);
+}
+
+/** The `durable` option of `@OnKeyExpired`. */
+export interface DurableOptions {
+  /** The group's identity in Redis: 1 to 100 letters, digits, `_`, `-`, `.` or `:`. */
+  group: string;
+  /**
+   * Calls for one expiry before it becomes a dead letter.
+   * @default 30
+   */
+  attempts?: number;
+  /**
+   * Milliseconds before the first retry. It doubles each time, with jitter, up to an hour.
+   * @default 1000
+   */
+  backoffMs?: number;
+  /**
+   * Milliseconds after which a silent replica's work moves to another. At least 100.
+   * @default 10_000
+   */
+  leaseMs?: number;
+  /**
+   * Milliseconds after which a call counts as failed and its `signal` aborts.
+   * @default 300_000
+   */
+  timeoutMs?: number;
+  /**
+   * Whether the ledger keeps a copy of each value for `event.value`.
+   * @default true
+   */
+  value?: boolean;
+  /**
+   * Whether keys that other clients write are adopted. `false` needs no notifications.
+   * @default true
+   */
+  watch?: boolean;
+}
+
+export interface DurableHandler extends Required<DurableOptions> {
+  name: string;
+  patterns: readonly Pattern[];
+  concurrency: number;
+  call(event: DurableExpiry): unknown;
+}
+
+/** One call of `ExpiringKeys`. `time` is in milliseconds, since the epoch or from now. */
+export interface KeyWrite {
+  action: 'set' | 'expire' | 'cancel';
+  key: Bytes;
+  value: string;
+  time: number;
+  isAbsolute: boolean;
+}
+
+/** A group's expiries by stage, over all replicas. */
+export interface GroupStats {
+  /** Waiting for their deadline, or for a retry. */
+  scheduled: number;
+  /** Waiting for a worker. */
+  due: number;
+  /** With a handler now. */
+  running: number;
+  /** Dead letters. */
+  dead: number;
+}
+
+/** An expiry that has used up its attempts, or that no replica's pattern matches any more. */
+export interface DeadLetter {
+  /** The `id` that the handler saw. */
+  id: string;
+  /** The key as UTF-8 text, without the connection's `keyPrefix`. */
+  key: string;
+  /** The same key, byte for byte. */
+  keyBuffer: Buffer;
+  /** The deadline, on the server's clock. */
+  expiredAt: Date;
+  /** The last value seen. */
+  value: ExpiredValue;
+  /** How often the handler was called. */
+  attempts: number;
+  /** The last error's message, up to 1,000 characters. */
+  error: string;
+}
+
+/** One page of `DurableGroups.deadLetters()`. */
+export interface DeadLetterPage {
+  items: DeadLetter[];
+  /** Pass it back for the next page. Absent on the last one. */
+  cursor?: string;
+}
+
+export interface GroupAdmin {
+  list(): Promise<string[]>;
+  stats(group: string): Promise<GroupStats>;
+  deadLetters(group: string, limit: number, cursor?: string): Promise<DeadLetterPage>;
+  replay(group: string, id?: string): Promise<number>;
+  discard(group: string, id?: string): Promise<number>;
+  remove(group: string): Promise<boolean>;
+}
+
+const JITTER = 0.25;
+const HOUR_MS = 3_600_000;
+
+/** The wait after a failed attempt: the doubled backoff plus up to a quarter, an hour at most. */
+export function retryDelay(backoffMs: number, attempt: number): number {
+  const doubled = backoffMs * 2 ** Math.min(attempt - 1, 32);
+  return Math.round(Math.min(doubled, HOUR_MS / (1 + JITTER)) * (1 + JITTER * Math.random()));
+}

@@ -1,0 +1,96 @@
+/**
+ * - `INVALID_INPUT`: an option or argument is wrong.
+ * - `MISCONFIGURED`: the server cannot do the job until somebody changes it.
+ * - `UNAVAILABLE`: Redis could not be reached; nothing was written.
+ * - `OUTCOME_UNKNOWN`: the reply was lost; the call may have taken effect.
+ * - `REFUSED`: Redis answered with an error.
+ * - `NO_GROUP`: no durable group has that name or matches that key.
+ * - `LEDGER_FULL`: the ledger has reached its budget.
+ */
+export type KeyspaceErrorCode =
+  | 'INVALID_INPUT'
+  | 'MISCONFIGURED'
+  | 'UNAVAILABLE'
+  | 'OUTCOME_UNKNOWN'
+  | 'REFUSED'
+  | 'NO_GROUP'
+  | 'LEDGER_FULL';
+
+/** Every error that the module throws. It never carries a password or a key's value. */
+export class KeyspaceError extends Error {
+  override readonly name = 'KeyspaceError';
+
+  constructor(
+    /** The kind of failure, for programs. */
+    readonly code: KeyspaceErrorCode,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+export function hasCode(error: unknown, code: KeyspaceErrorCode): error is KeyspaceError {
+  return error instanceof KeyspaceError && error.code === code;
+}
+
+/** Whether waiting may mend it. */
+export function isTransient(error: unknown): boolean {
+  return hasCode(error, 'UNAVAILABLE') || hasCode(error, 'OUTCOME_UNKNOWN');
+}
+
+/** For `catch`: what the server refuses becomes `undefined`, while a lost link still throws. */
+export function ignoreRefusal(error: unknown): undefined {
+  if (!hasCode(error, 'REFUSED')) throw error;
+  return undefined;
+}
+
+export function asKeyspaceError(error: unknown): KeyspaceError {
+  return error instanceof KeyspaceError
+    ? error
+    : new KeyspaceError('UNAVAILABLE', messageOf(error));
+}
+
+/** Handlers can throw anything, even values that cannot become a string. */
+export function messageOf(error: unknown): string {
+  const message = (error as { message?: unknown } | null | undefined)?.message;
+  if (typeof message === 'string') return message;
+  return typeof error === 'string' ? error : show(error);
+}
+
+const SHOWN_LENGTH = 200;
+
+/** A value on one short line, safe for a log. The contents of objects are left out. */
+export function show(value: unknown): string {
+  if (typeof value === 'string') {
+    const cut = value.length > SHOWN_LENGTH ? `... (${value.length} characters)` : '';
+    return JSON.stringify(value.slice(0, SHOWN_LENGTH)) + cut;
+  }
+  if (Array.isArray(value)) {
+    const items = value.slice(0, 10).map((item) => (Array.isArray(item) ? '[...]' : show(item)));
+    return `[${items.join(', ')}${value.length > 10 ? ', ...' : ''}]`;
+  }
+  if (value instanceof Date || value instanceof RegExp) return String(value);
+  if (typeof value === 'function') return 'a function';
+  return typeof value === 'object' && value !== null ? 'an object' : String(value);
+}
+
+export function noGroupMatches(key: string, patterns: string[]): KeyspaceError {
+  return new KeyspaceError(
+    'NO_GROUP',
+    `No durable group matches the key ${show(key)}; the registered patterns are ` +
+      `${show(patterns)}. Start an app with a durable handler for the key first`,
+  );
+}
+
+export function noSuchGroup(group: string, known: string[]): KeyspaceError {
+  const message = `No durable group is named ${show(group)}. Name one of ${show(known)}`;
+  return new KeyspaceError('NO_GROUP', message);
+}
+
+export function groupInUse(group: string): KeyspaceError {
+  return new KeyspaceError(
+    'INVALID_INPUT',
+    `The group ${show(group)} has a worker, which would register it again. ` +
+      'Deploy without its handler first',
+  );
+}

@@ -1,0 +1,29 @@
+import type { GapReason, KeyspaceGap } from './events.js';
+
+/** A gap bears the reason that began it, unless one of these explains it better. */
+const OVERRIDING: GapReason[] = ['failover', 'startup'];
+
+/** Joins gaps that overlap, and reports them as one when the last has ended. */
+export class Gaps {
+  private readonly sources = new Set<unknown>();
+  private reason: GapReason | undefined;
+  private from = Infinity;
+
+  constructor(private readonly report: (gap: KeyspaceGap) => void) {}
+
+  open(source: unknown, reason: GapReason, from: number): void {
+    this.sources.add(source);
+    this.from = Math.min(this.from, from);
+    if (!this.reason || OVERRIDING.indexOf(reason) > OVERRIDING.indexOf(this.reason)) {
+      this.reason = reason;
+    }
+  }
+
+  close(source: unknown): void {
+    if (!this.sources.delete(source) || this.sources.size > 0) return;
+    const gap = { reason: this.reason!, from: new Date(this.from), to: new Date() };
+    this.reason = undefined;
+    this.from = Infinity;
+    this.report(gap);
+  }
+}

@@ -1,0 +1,17 @@
+import type { Bytes } from './bytes.js';
+import type { HandlerFailure, KeyspaceGap } from './events.js';
+
+/** How the parts below Nest reach the app. No method throws. */
+export interface Reporter {
+  event(db: number, type: string, key: Bytes, fields?: string[]): void;
+  gap(gap: KeyspaceGap): void;
+  failure(failure: HandlerFailure): void;
+  malformed(): void;
+  /** Something that the status shows may have changed. */
+  changed(): void;
+  /** How long after its deadline a key was found expired or handed to a group. */
+  lateness?: (ms: number, group?: string) => void;
+  log(message: string): void;
+  /** Logs the message unless it was logged before. */
+  warnOnce(message: string): void;
+}

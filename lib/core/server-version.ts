@@ -1,0 +1,43 @@
+import { classOf } from './event-types.js';
+
+export interface ServerVersion {
+  product: 'Redis' | 'Valkey';
+  version: string;
+}
+
+type Since = Partial<Record<ServerVersion['product'], string>>;
+
+const FIELD_EXPIRY: Since = { Redis: '7.4', Valkey: '9.0' };
+
+/** The first versions of the flags and events that Redis 6.2.0 lacks. */
+const SINCE: Record<string, Since | undefined> = {
+  d: { Redis: '6.2.2', Valkey: '7.2' },
+  n: { Redis: '7.0', Valkey: '7.2' },
+  o: { Redis: '8.2' },
+  c: { Redis: '8.2' },
+  a: { Redis: '8.8' },
+  T: { Redis: '8.8' },
+  hexpire: FIELD_EXPIRY,
+  hexpired: FIELD_EXPIRY,
+  hpersist: FIELD_EXPIRY,
+};
+
+function reaches(server: ServerVersion, since: Since | undefined): boolean {
+  if (!since) return true;
+  const first = since[server.product];
+  return !!first && server.version.localeCompare(first, 'en', { numeric: true }) >= 0;
+}
+
+/** A server that does not tell its version is taken for the oldest that knows `d`. */
+export function knowsFlag(server: ServerVersion | undefined, letter: string): boolean {
+  return reaches(server ?? { product: 'Redis', version: '6.2.2' }, SINCE[letter]);
+}
+
+/** The versions that send the event, if this server is not one of them. */
+export function versionNeeded(server: ServerVersion, type: string): string | undefined {
+  const since = SINCE[type] ?? SINCE[classOf(type)];
+  if (!since || reaches(server, since)) return undefined;
+  return Object.entries(since)
+    .map(([product, version]) => `${product} ${version}`)
+    .join(' or ');
+}
