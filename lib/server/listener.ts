@@ -1,0 +1,239 @@
+import type { Bytes } from '../core/bytes.js';
+import type { ChannelPlan } from '../core/channels.js';
+import { hasCode, isTransient, KeyspaceError, show } from '../core/errors.js';
+import type { GapReason } from '../core/events.js';
+import type { Gaps } from '../core/gaps.js';
+import type { Message } from '../core/messages.js';
+import type { Reporter } from '../core/reporter.js';
+import type { NodeStatus } from '../core/status.js';
+import { Connection } from './connection.js';
+import { type ConfigureMode, FlagCheck, type Hearing } from './flag-check.js';
+import { checkEventsExist, SETTING } from './flag-errors.js';
+import { type Lifetime, reconnectDelay } from './lifetime.js';
+import type { Primary } from './primary.js';
+import { probe } from './probe.js';
+import { Subscription } from './subscription.js';
+
+const CHECK_MS = 5000;
+
+export interface ListenerContext {
+  plan: ChannelPlan;
+  configure: ConfigureMode;
+  db: number;
+  gaps: Gaps;
+  reporter: Reporter;
+  /** Tells this process's notices from those of others. */
+  instance: string;
+  /** The flags for a server on which none were ever seen; the last seen on any, once there are. */
+  fallbackFlags: string;
+  /** How keys of the module's own begin that lie on the primary. */
+  ownKeyStart(primary: Primary): Bytes;
+  message(listener: Listener, message: Message): void;
+  /** A gap that is over as soon as it is known. */
+  missed(reason: GapReason, from: number): void;
+  /** Events are heard again, for as long as `period` lasts. */
+  resumed(listener: Listener, period: Lifetime): void;
+}
+
+/** Keeps one primary heard: subscribes, checks the flags, and owns up to every gap. */
+export class Listener {
+  /** The subscribed connection. */
+  connection: Connection | undefined;
+  /** Whether new deadlines are heard of, or must be found by scanning. */
+  hearsDeadlines = false;
+  private ownProblem: KeyspaceError | undefined;
+  private check: FlagCheck | undefined;
+  private hearing: Hearing | undefined;
+  private period: Lifetime | undefined;
+  private hasHeard = false;
+  private lastFlags = '';
+  private lastPeer: string | undefined;
+  private checkedAt = 0;
+  private failures = 0;
+
+  constructor(
+    readonly primary: Primary,
+    readonly life: Lifetime,
+    private readonly context: ListenerContext,
+  ) {
+    this.ownProblem = primary.describe(new KeyspaceError('UNAVAILABLE', 'not subscribed yet'));
+    void this.keepListening();
+  }
+
+  get problem(): KeyspaceError | undefined {
+    return this.primary.problem ?? this.ownProblem;
+  }
+
+  /** Subscribed, but with no proof that the server publishes anything. */
+  get isUnproven(): boolean {
+    const { hearing, hasHeard, context } = this;
+    return !!hearing && !hearing.kind && !hasHeard && context.plan.interests.length > 0;
+  }
+
+  status(): NodeStatus {
+    return {
+      ...this.primary.status(),
+      state: this.problem ? 'down' : this.isUnproven ? 'degraded' : 'up',
+      flags: this.check?.value,
+      unverified: this.hearing?.unverified ?? '',
+    };
+  }
+
+  private async keepListening(): Promise<void> {
+    while (!this.life.ended) {
+      const commands = this.primary.connection;
+      if (commands) await this.listen(commands);
+      await this.life.pause(commands ? reconnectDelay(this.failures++) : reconnectDelay(-1));
+    }
+  }
+
+  private async listen(commands: Connection): Promise<void> {
+    const options = { ...this.primary.options, failoverDetector: false };
+    const connection = new Connection(options, commands.life);
+    connection.life.onEnd(this.life.onEnd(() => connection.close()));
+    connection.life.onEnd(() => {
+      if (this.connection !== connection) return;
+      this.connection = undefined;
+      this.suspend('disconnected', wallClock(connection.confirmedAt), connection.error);
+    });
+    try {
+      const subscription = await this.subscribe(commands, await connection.open());
+      while (!connection.life.ended) {
+        await this.verify(subscription, commands.peer);
+        await connection.life.pause(CHECK_MS);
+      }
+    } catch (error) {
+      if (!this.period) this.ownProblem = this.primary.describe(error);
+      connection.close();
+      this.context.reporter.changed();
+    }
+  }
+
+  private async subscribe(commands: Connection, connection: Connection): Promise<Subscription> {
+    const { primary, context } = this;
+    const { plan, instance, reporter } = context;
+    await this.checkServer();
+    const subscription = new Subscription(connection, plan, {
+      message: (message) => {
+        context.message(this, message);
+        if (this.hasHeard) return;
+        this.hasHeard = true;
+        reporter.changed();
+      },
+      malformed: () => reporter.malformed(),
+      flush: () => context.missed('flush', wallClock(connection.confirmedAt)),
+      control: (text) => {
+        // A Cluster relays the notice to every node, though it concerns one.
+        const [sender, id] = text.split(' ');
+        if (sender === instance || id !== primary.id || !this.period) return;
+        this.reportSilence(connection);
+      },
+    });
+    this.hasHeard = false;
+    this.connection = connection;
+    await subscription.subscribeToNews(`${context.ownKeyStart(primary)}unused`);
+    this.check = new FlagCheck(primary, commands, subscription, {
+      plan,
+      configure: context.configure,
+      notice: `${instance} ${primary.id}`,
+      base: () => this.lastFlags || context.fallbackFlags,
+      seen: (flags) => (this.lastFlags = context.fallbackFlags = flags),
+      probe: (classes, expected) => {
+        const keyStart = `${context.ownKeyStart(primary)}probe:`;
+        return probe(primary, { db: context.db, keyStart, classes, expected });
+      },
+    });
+    return subscription;
+  }
+
+  private async checkServer(): Promise<void> {
+    const { plan } = this.context;
+    if (this.primary.server) checkEventsExist(plan.interests, this.primary.server);
+    for (const db of plan.dbs) {
+      await this.primary.connectionTo(db).catch((error: unknown) => {
+        if (!hasCode(error, 'REFUSED')) throw error;
+        if (error.message.startsWith('NOPERM')) return;
+        const { handler } = plan.interests.find(({ dbs }) => dbs.includes(db))!;
+        const message = `${handler} has db ${db} (${error.message}). Name one that the server has`;
+        throw new KeyspaceError('MISCONFIGURED', message);
+      });
+    }
+  }
+
+  private async verify(subscription: Subscription, peer: string): Promise<void> {
+    const { connection } = subscription;
+    const startedAt = Date.now();
+    let hearing: Hearing;
+    try {
+      hearing = await this.check!.run();
+    } catch (error) {
+      if (!isTransient(error)) this.suspend('misconfigured', this.checkedAt, error);
+      else if (!this.period) throw error;
+      return;
+    }
+    if (connection.life.ended) return;
+    const previous = this.hearing;
+    const heardDeadlines = this.hearsDeadlines;
+    this.hearing = hearing;
+    this.hearsDeadlines = subscription.coversDeadlines && hearing.on.includes('g');
+    if (!this.period) {
+      this.resume(connection, peer);
+    } else if (hearing !== previous) {
+      if (hearing.wrote || hearing.kind !== previous?.kind) this.reportSilence(connection);
+      else if (heardDeadlines !== this.hearsDeadlines) this.beginPeriod(connection);
+      if (hearing.wrote) this.logSetting();
+    }
+    this.checkedAt = startedAt;
+  }
+
+  private resume(connection: Connection, peer: string): void {
+    const { gaps, reporter } = this.context;
+    if (this.lastPeer === undefined || this.hearing?.wrote) this.logSetting();
+    if (this.lastPeer !== undefined && this.lastPeer !== peer)
+      gaps.open(this, 'failover', Infinity);
+    this.lastPeer = peer;
+    this.failures = 0;
+    this.ownProblem = undefined;
+    this.beginPeriod(connection);
+    reporter.changed();
+    gaps.close(this);
+  }
+
+  /** The flags were wrong at some time since the last check, and are right again. */
+  private reportSilence(connection: Connection): void {
+    this.context.missed('misconfigured', this.checkedAt);
+    this.beginPeriod(connection);
+  }
+
+  private beginPeriod(connection: Connection): void {
+    this.period?.end();
+    this.period = connection.life.child();
+    this.context.resumed(this, this.period);
+  }
+
+  private suspend(reason: GapReason, from: number, cause: unknown): void {
+    if (this.period && !this.life.ended) {
+      // The flags may have gone at any time since they were last checked.
+      this.context.gaps.open(this, reason, Math.min(from, this.checkedAt));
+    }
+    this.period?.end();
+    this.period = this.hearing = undefined;
+    this.ownProblem = this.primary.describe(cause);
+    this.context.reporter.changed();
+  }
+
+  private logSetting(): void {
+    const { value, wrote, on, unverified } = this.hearing!;
+    const setting =
+      value === undefined
+        ? `cannot be read; a probe heard ${show(on)}`
+        : `${wrote ? 'set to' : 'is'} ${show(value)}`;
+    const doubt = unverified ? `; unverified: ${show(unverified)}` : '';
+    const { address, server = 'Redis' } = this.status();
+    this.context.reporter.log(`${server} at ${address}: ${SETTING} ${setting}${doubt}`);
+  }
+}
+
+function wallClock(moment: number): number {
+  return Date.now() - (performance.now() - moment);
+}

@@ -1,0 +1,76 @@
+import { randomUUID } from 'node:crypto';
+import type { Bytes } from '../core/bytes.js';
+import type { GapReason } from '../core/events.js';
+import { Gaps } from '../core/gaps.js';
+import type { Lifetime } from './lifetime.js';
+import { Listener, type ListenerContext } from './listener.js';
+import type { Primary } from './primary.js';
+import { SLOT_COUNT, tagOf } from './slots.js';
+import type { Topology } from './topology.js';
+
+/** News of one flush, or of one write of the flags, comes from several nodes and by two ways. */
+const ECHO_MS = 100;
+
+type Settings = Omit<ListenerContext, 'gaps' | 'instance' | 'missed' | 'ownKeyStart'> & {
+  ownPrefix: Bytes;
+  flushed(): void;
+};
+
+/** A listener for each primary, as primaries come and go. */
+export class Listeners {
+  private readonly byPrimary = new Map<Primary, Listener>();
+  private readonly context: ListenerContext;
+
+  constructor(
+    private readonly topology: Topology,
+    private readonly life: Lifetime,
+    settings: Settings,
+  ) {
+    this.context = {
+      ...settings,
+      instance: randomUUID(),
+      gaps: new Gaps((gap) => life.ended || settings.reporter.gap(gap)),
+      missed: (reason, from) => {
+        this.missed(reason, from);
+        if (reason === 'flush') settings.flushed();
+      },
+      ownKeyStart: (primary) => settings.ownPrefix + this.hashTag(primary),
+    };
+    for (const primary of topology.primaries) this.add(primary, 0);
+    topology.on('added', (primary, since) => life.ended || this.add(primary, since));
+  }
+
+  get all(): Listener[] {
+    return [...this.byPrimary.values()];
+  }
+
+  of(primary: Primary): Listener | undefined {
+    return this.byPrimary.get(primary);
+  }
+
+  /** Reports a gap that is already over. */
+  missed(reason: GapReason, from: number): void {
+    const source = Symbol(reason);
+    this.context.gaps.open(source, reason, from);
+    void this.life.pause(ECHO_MS).then(() => this.context.gaps.close(source));
+  }
+
+  private add(primary: Primary, since: number): void {
+    const life = primary.life.child();
+    life.onEnd(this.life.onEnd(() => life.end()));
+    const listener = new Listener(primary, life, this.context);
+    this.byPrimary.set(primary, listener);
+    this.context.gaps.open(listener, since === 0 ? 'startup' : 'failover', since);
+    life.onEnd(() => {
+      this.byPrimary.delete(primary);
+      this.context.gaps.close(listener);
+    });
+  }
+
+  private hashTag(primary: Primary): string {
+    for (let slot = 0; this.topology.isCluster && slot < SLOT_COUNT; slot++) {
+      if (this.topology.owner(slot) === primary) return `{${tagOf(slot)}}:`;
+    }
+    return '';
+  }
+}
