@@ -1,0 +1,188 @@
+import { type Bytes, toArgument } from '../core/bytes.js';
+import { hasCode, messageOf } from '../core/errors.js';
+import { DEADLINE_EVENTS, REMOVALS } from '../core/event-types.js';
+import type { Namespace } from '../core/namespace.js';
+import { PatternIndex } from '../core/pattern-index.js';
+import type { Pattern } from '../core/pattern.js';
+import type { Reporter } from '../core/reporter.js';
+import { Batcher } from '../server/batcher.js';
+import type { Connection } from '../server/connection.js';
+import type { Lifetime } from '../server/lifetime.js';
+import type { Primary } from '../server/primary.js';
+import { FIRST_SCAN, REPEATED_SCAN } from '../server/scanner.js';
+import { Deadlines } from './deadlines.js';
+
+const BATCH_SIZE = 256;
+/** Timers are set anew this often, since the two clocks drift and a TTL may be years. */
+const MAX_SLEEP_MS = 1000;
+const ROUND_PAUSE_MS = 100;
+const RETRY_MS = 100;
+const MISSING = -2;
+
+export interface ExpiryTimerContext {
+  db: number;
+  patterns: readonly Pattern[];
+  namespace: Namespace;
+  reporter: Reporter;
+  /** How many deadlines it may hold. */
+  capacity: () => number;
+}
+
+/** Reads each key of one database just after its deadline, which makes Redis expire it at once. */
+export class ExpiryTimer {
+  isScanning = false;
+  readonly deadlines: Deadlines;
+  private readonly index: PatternIndex<true>;
+  private readonly unread = new Set<Bytes>();
+  private readonly reads = new Batcher<Bytes>(BATCH_SIZE, (keys) => {
+    for (const key of keys) this.unread.delete(key);
+    return this.learn(keys);
+  });
+  /** Set only while events are heard: a read at another time would expire a key unheard. */
+  private connection: Connection | undefined;
+  private timer: NodeJS.Timeout | undefined;
+  private wakeAt = Infinity;
+
+  constructor(
+    private readonly primary: Primary,
+    private readonly context: ExpiryTimerContext,
+  ) {
+    this.deadlines = new Deadlines(context.capacity);
+    this.index = new PatternIndex<true>().add(context.patterns, true);
+  }
+
+  hear(type: string, key: Bytes): void {
+    if (REMOVALS.has(type)) {
+      const at = this.deadlines.delete(key);
+      if (at !== undefined && type === 'expired') {
+        this.context.reporter.lateness?.(this.primary.clock.now() - at);
+      }
+    } else if (DEADLINE_EVENTS.has(type) && this.wants(key) && !this.unread.has(key)) {
+      if (this.unread.size < this.context.capacity()) {
+        this.unread.add(key);
+        this.reads.push(key);
+      } else {
+        // Events outrun the reads; a scan will find what is skipped.
+        this.deadlines.horizon = Math.min(this.deadlines.horizon, this.primary.clock.now());
+      }
+    }
+  }
+
+  /** Works for as long as `period` lasts. Never rejects. */
+  async run(period: Lifetime, hearsDeadlines: boolean): Promise<void> {
+    this.isScanning = true;
+    period.onEnd(() => {
+      this.connection = undefined;
+      this.isScanning = false;
+      clearTimeout(this.timer);
+    });
+    try {
+      const connection = await this.primary.connectionTo(this.context.db);
+      if (period.ended) return;
+      this.connection = connection;
+      this.wakeAt = Infinity;
+      this.arm();
+      await this.keepScanning(connection, period, hearsDeadlines);
+    } catch (error) {
+      this.warnIfRefused(error);
+      if (!period.ended) this.isScanning = false;
+    }
+  }
+
+  private async keepScanning(connection: Connection, life: Lifetime, hearsDeadlines: boolean) {
+    const { namespace, patterns, reporter } = this.context;
+    const { clock, scanner } = this.primary;
+    for (let share = FIRST_SCAN; !life.ended;) {
+      const startedAt = performance.now();
+      this.deadlines.horizon = Infinity;
+      await scanner.scan({ connection, share, life }, namespace, patterns, (keys) =>
+        this.learn(keys.filter((key) => this.wants(key))),
+      );
+      if (life.ended) return;
+      this.isScanning = false;
+      if (!hearsDeadlines) {
+        reporter.warnOnce(
+          'New deadlines are found by a repeating scan, so a short TTL may be late by one round. ' +
+            'Flag "g" in notify-keyspace-events, and access to its channels, mends that',
+        );
+      }
+      // What was turned away is looked for again early enough for a slow scan to find it.
+      const lead = ((performance.now() - startedAt) * share) / REPEATED_SCAN + 2 * MAX_SLEEP_MS;
+      share = REPEATED_SCAN;
+      do await life.pause(hearsDeadlines ? MAX_SLEEP_MS : ROUND_PAUSE_MS);
+      while (hearsDeadlines && !life.ended && this.deadlines.horizon - clock.now() > lead);
+    }
+  }
+
+  private wants(key: Bytes): boolean {
+    return this.index.find(key).length > 0;
+  }
+
+  private async learn(keys: Bytes[]): Promise<void> {
+    await this.read(keys);
+    this.arm();
+  }
+
+  /**
+   * Notes the deadline of each key that is alive. `TIME` goes first, so a deadline can only be
+   * underrated, and the read at that time puts it right.
+   */
+  private async read(keys: Bytes[]): Promise<{ time: number; ttls: number[] } | undefined> {
+    const { connection } = this;
+    if (!connection || keys.length === 0) return undefined;
+    const { clock } = this.primary;
+    const [time, ttls] = await Promise.all([
+      clock.read(connection).catch(() => clock.now()),
+      Promise.all(keys.map((key) => this.ttlOf(connection, key))),
+    ]);
+    keys.forEach((key, index) => {
+      if (ttls[index] >= 0) this.deadlines.set(key, Math.floor(time) + ttls[index]);
+      else this.deadlines.delete(key);
+    });
+    return { time, ttls };
+  }
+
+  private ttlOf(connection: Connection, key: Bytes, isAsking = false): Promise<number> {
+    if (isAsking) connection.send('asking').catch(() => undefined);
+    const name = toArgument(this.context.namespace.toServer(key));
+    return connection.send<number>('pttl', [name]).catch((error: unknown) => {
+      const message = messageOf(error);
+      // The key may have arrived here ahead of its slot.
+      if (message.startsWith('MOVED ') && !isAsking) return this.ttlOf(connection, key, true);
+      this.warnIfRefused(error);
+      return hasCode(error, 'REFUSED') || /^(MOVED|ASK) /.test(message) ? -1 : RETRY_MS;
+    });
+  }
+
+  private arm(): void {
+    // A key expires only once the server's millisecond is past its deadline.
+    const due = this.deadlines.next + 1;
+    if (!this.connection || due >= this.wakeAt) return;
+    const now = this.primary.clock.now();
+    this.wakeAt = Math.min(due, now + MAX_SLEEP_MS);
+    clearTimeout(this.timer);
+    this.timer = setTimeout(() => void this.expireDue(), Math.max(0, Math.ceil(this.wakeAt - now)));
+  }
+
+  private async expireDue(): Promise<void> {
+    this.wakeAt = -Infinity;
+    while (this.connection) {
+      const due = this.deadlines.takeDue(this.primary.clock.now() - 1, BATCH_SIZE);
+      const result = await this.read(due.map(({ key }) => key));
+      if (!result) break;
+      due.forEach(({ at }, index) => {
+        if (result.ttls[index] === MISSING) this.context.reporter.lateness?.(result.time - at);
+      });
+    }
+    this.wakeAt = Infinity;
+    this.arm();
+  }
+
+  private warnIfRefused(error: unknown): void {
+    if (!hasCode(error, 'REFUSED')) return;
+    this.context.reporter.warnOnce(
+      "Keys cannot be read, so expiries come with Redis's own timing, which can be minutes late. " +
+        'Grant this user +scan +pttl +time and the keys, or pass onTime: false',
+    );
+  }
+}
