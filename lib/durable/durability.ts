@@ -1,0 +1,188 @@
+import type { Bytes } from '../core/bytes.js';
+import { type DurableHandler, isWatchedEvent } from '../core/durable.js';
+import { isTransient, KeyspaceError } from '../core/errors.js';
+import type { Namespace } from '../core/namespace.js';
+import { PatternIndex } from '../core/pattern-index.js';
+import type { Reporter } from '../core/reporter.js';
+import type { QueueStatus } from '../core/status.js';
+import type { Connection } from '../server/connection.js';
+import type { Lifetime } from '../server/lifetime.js';
+import type { Listener } from '../server/listener.js';
+import type { Primary } from '../server/primary.js';
+import { FIRST_SCAN } from '../server/scanner.js';
+import type { Topology } from '../server/topology.js';
+import { Admin } from './admin.js';
+import { Adoption } from './adoption.js';
+import { catchUp } from './catch-up.js';
+import { Ledger, type LedgerSettings } from './ledger.js';
+import { Upkeep } from './upkeep.js';
+import { Worker } from './worker.js';
+import { Writer } from './writer.js';
+
+/** How long a call of the app waits for Redis to be reachable. */
+const PATIENCE_MS = 10_000;
+const FAREWELL_MS = 1000;
+const RETRY_MS = 1000;
+
+export interface DurabilitySettings extends LedgerSettings {
+  db: number;
+  /** Ends when no more work may be claimed. */
+  intake: Lifetime;
+  /** The app's durable handlers. Asked for early if the app writes a key while it boots. */
+  handlers(): readonly DurableHandler[];
+  subscriberOf(primary: Primary): Connection | undefined;
+  flushed(since: number): void;
+}
+
+/** Everything that durable groups need in one process, started and stopped in order. */
+export class Durability {
+  readonly admin: Admin;
+  readonly writer: Writer;
+  readonly upkeep: Upkeep;
+  private readonly ledger: Ledger;
+  /** Ends when running work is given up. */
+  private readonly work: Lifetime;
+  private readonly adoptions = new Map<string, Adoption>();
+  private readonly watchIndex = new PatternIndex<Adoption>();
+  private readonly catchUps = new Map<Primary, Lifetime>();
+  private readonly periods = new Map<Listener, Lifetime>();
+  private workers: Worker[] = [];
+  private hasHandlers = false;
+  private markReady!: () => void;
+  private readonly ready = new Promise<void>((resolve) => (this.markReady = resolve));
+
+  constructor(
+    topology: Topology,
+    namespace: Namespace,
+    reporter: Reporter,
+    private readonly settings: DurabilitySettings,
+  ) {
+    this.work = topology.life.child();
+    this.work.onEnd(this.markReady);
+    this.ledger = new Ledger(topology, namespace, reporter, settings);
+    this.admin = new Admin(this.ledger, PATIENCE_MS);
+    this.writer = new Writer(this.ledger, PATIENCE_MS, (ms) => this.prepareWrites(ms));
+    this.upkeep = new Upkeep(this.ledger, this.admin, settings.intake, {
+      ready: () => this.startWorkers(),
+      flushed: (since) => settings.flushed(since),
+      round: () => this.catchUpOnSkipped(),
+    });
+    topology.on('connected', () => this.upkeep.hurry());
+  }
+
+  /** Why this app's groups cannot work at all. */
+  get obstacle(): KeyspaceError | undefined {
+    const { registry } = this.ledger;
+    if (registry.own.length === 0 || (this.upkeep.isReady && !registry.refusal)) return undefined;
+    const waiting = new KeyspaceError('UNAVAILABLE', 'The durable groups are not registered yet');
+    return registry.refusal ?? this.upkeep.problems().at(0) ?? waiting;
+  }
+
+  get isScanning(): boolean {
+    return this.catchUps.size > 0;
+  }
+
+  queues(): QueueStatus[] {
+    return this.workers.map((worker) => worker.status());
+  }
+
+  /** From here on no event is missed, though nothing is written before `upkeep` runs. */
+  setHandlers(handlers: readonly DurableHandler[]): void {
+    const { ledger, ready, work: life, settings } = this;
+    this.hasHandlers = true;
+    ledger.registry.own = handlers;
+    for (const { group, patterns, watch } of settings.isWorker ? handlers : []) {
+      if (!watch) continue;
+      const subscriberOf = (primary: Primary) => settings.subscriberOf(primary);
+      const adoption = new Adoption(group, { ledger, life, ready, subscriberOf });
+      this.adoptions.set(group, adoption);
+      this.watchIndex.add(patterns, adoption);
+    }
+  }
+
+  hear(listener: Listener, type: string, key: Bytes): void {
+    if (this.adoptions.size === 0 || !isWatchedEvent(type)) return;
+    for (const { target } of this.watchIndex.find(key)) target.hear(listener, type, key);
+  }
+
+  resume(listener: Listener, period: Lifetime): void {
+    if (this.adoptions.size === 0) return;
+    this.periods.set(listener, period);
+    period.onEnd(() => this.periods.delete(listener));
+    void this.catchUp(listener.primary, period);
+  }
+
+  /** Call it once the intake has ended. */
+  async drained(): Promise<void> {
+    const adoptions = [...this.adoptions.values()].map((adoption) => adoption.flushed());
+    await Promise.all([
+      ...this.workers.map((worker) => worker.drained()),
+      this.work.within(FAREWELL_MS, Promise.all(adoptions)),
+    ]);
+  }
+
+  /** Gives up running work, and tells the other replicas that this worker is gone. */
+  async resign(): Promise<void> {
+    const { registry, topology } = this.ledger;
+    this.work.end();
+    const wasWorking = registry.isWorker && registry.epoch && registry.own.length > 0;
+    registry.isWorker = false;
+    if (wasWorking)
+      await topology.life.within(
+        FAREWELL_MS,
+        registry.announce(0).catch(() => {}),
+      );
+  }
+
+  private async prepareWrites(patienceMs: number): Promise<void> {
+    const { registry } = this.ledger;
+    if (!this.hasHandlers) registry.own = this.settings.handlers();
+    await registry.refresh(patienceMs);
+    // A primary that is out of reach just now is no reason to refuse keys of the others.
+    await this.upkeep.checkPrimaries().catch((error: unknown) => {
+      if (!isTransient(error)) throw error;
+    });
+  }
+
+  private startWorkers(): void {
+    const { ledger, work: life, settings } = this;
+    this.markReady();
+    if (!settings.isWorker || settings.intake.ended) return;
+    let turn = Promise.resolve();
+    const takeTurn = (task: () => Promise<void>) => (turn = turn.then(task));
+    const context = { ledger, life, takeTurn, db: settings.db, intake: settings.intake };
+    this.workers = ledger.registry.own.map(
+      (handler) => new Worker(handler, this.adoptions.get(handler.group), context),
+    );
+  }
+
+  private catchUpOnSkipped(): void {
+    const adoptions = [...this.adoptions.values()].filter(({ hasSkipped }) => hasSkipped);
+    if (adoptions.length === 0 || this.isScanning || this.ledger.budget.full.length > 0) return;
+    for (const adoption of adoptions) adoption.hasSkipped = false;
+    for (const [{ primary }, period] of this.periods) void this.catchUp(primary, period);
+  }
+
+  private async catchUp(primary: Primary, period: Lifetime): Promise<void> {
+    const life = period.child();
+    this.catchUps.set(primary, life);
+    life.onEnd(() => this.catchUps.delete(primary));
+    await this.ready;
+    const watched = {
+      adoptions: [...this.adoptions.values()],
+      patterns: this.ledger.registry.own.flatMap(({ watch, patterns }) => (watch ? patterns : [])),
+      index: this.watchIndex,
+    };
+    while (!life.ended && primary.connection) {
+      try {
+        const pace = { connection: primary.connection, share: FIRST_SCAN, life };
+        await catchUp(this.ledger, primary, pace, watched);
+        break;
+      } catch (error) {
+        this.ledger.failed(error);
+        await life.pause(RETRY_MS);
+      }
+    }
+    life.end();
+  }
+}

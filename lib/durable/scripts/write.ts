@@ -1,0 +1,119 @@
+import { bucketScript } from './bucket-script.js';
+
+export const WriteResult = { No: 0, Yes: 1, LedgerFull: 2, OutOfMemory: 3 } as const;
+
+/**
+ * Carries out calls of `ExpiringKeys`, in order.
+ * KEYS: the key of each call.
+ * ARGV: the bytes allowed; per group its modes (a: takes new keys, v: keeps values, w: watches);
+ * per call its action, time (with @ if absolute) and value.
+ * Returns a `WriteResult` for each call that it got to.
+ */
+export const WRITE = bucketScript<number[]>(`
+local NO, YES, FULL, OUT_OF_MEMORY = 0, 1, 2, 3
+local allowance = tonumber(ARGV[A])
+for i, g in ipairs(groups) do
+  local modes = ARGV[A + i]
+  g.adds, g.keepsValue, g.watch = modes:find('a'), modes:find('v'), modes:find('w')
+end
+local moved = 0
+
+-- Sorts each group's record into 'over' or 'pending', and writes nothing.
+local function inspect(key)
+  local anyPending = false
+  for _, g in ipairs(groups) do
+    local record = call('HGET', g.records, key)
+    g.over, g.pending = nil, nil
+    if record then
+      moved = moved + #record
+      local deadline, state = headOf(record)
+      -- A watched key that outlives its deadline was extended by another client.
+      if state == FINAL or (deadline < now and not (g.watch and call('EXISTS', key) == 1)) then
+        g.over = record
+      else
+        g.pending, anyPending = record, true
+      end
+    end
+  end
+  return anyPending
+end
+
+local function record(g, key, content, deadline, isOver)
+  if g.over then
+    unschedule(g, key, g.over)
+    seal(g, key, g.over)
+  end
+  if not isOver then return schedule(g, key, content, deadline, g.pending) end
+  if g.pending then unschedule(g, key, g.pending) end
+  seal(g, key, content)
+end
+
+local actions = {}
+
+function actions.set(key, deadline, value)
+  if size >= allowance then return FULL end
+  inspect(key)
+  local isOver = deadline <= now
+  -- A key that is already due is written all the same: its events wake the workers.
+  local reply = redis.pcall('SET', key, value, 'PXAT', isOver and now + 1000 or deadline)
+  if reply.err and reply.err:find('OOM') then return OUT_OF_MEMORY end
+  if reply.err then error(reply) end
+  if isOver then call('UNLINK', key) end
+  for _, g in ipairs(groups) do
+    if g.adds or g.pending then
+      record(g, key, newRecord(deadline, g.keepsValue and 's' .. value or ''), deadline, isOver)
+    end
+  end
+  return YES
+end
+
+function actions.expire(key, deadline)
+  local anyPending, isAlive = inspect(key), call('EXISTS', key) == 1
+  if not anyPending and not isAlive then return NO end
+  if not anyPending and size >= allowance then return FULL end
+  allowWrites()
+  local isOver, body = deadline <= now, nil
+  if isAlive then
+    body = bodyOf(key)
+    moved = moved + #body
+    call('PEXPIREAT', key, deadline)
+    -- Before Redis 7.2 the clock runs on during a script, and may just have passed the deadline.
+    isOver = isOver or call('EXISTS', key) == 0
+  end
+  for _, g in ipairs(groups) do
+    if isAlive and (g.adds or g.pending) then
+      record(g, key, newRecord(deadline, g.keepsValue and body or ''), deadline, isOver)
+    elseif g.pending then
+      local _, state = headOf(g.pending)
+      record(g, key, withHead(g.pending, deadline, state), deadline, isOver)
+    end
+  end
+  return YES
+end
+
+function actions.cancel(key)
+  local stops, ttl = inspect(key), call('PTTL', key)
+  for _, g in ipairs(groups) do
+    -- Another client's key, not adopted yet, would have been delivered too.
+    stops = stops or (g.watch and g.adds and ttl >= 0)
+  end
+  if not stops then return NO end
+  call('UNLINK', key)
+  for _, g in ipairs(groups) do
+    if g.pending then unschedule(g, key, g.pending) end
+    -- If another client made the key expire early, that event must not be delivered now.
+    if g.pending and g.watch and ttl == -2 then call('ZADD', g.fired, now, key) end
+  end
+  return YES
+end
+
+local results, at = {}, A + groupCount + 1
+for i = K, #KEYS do
+  local time, value = ARGV[at + 1], ARGV[at + 2]
+  local deadline = time:byte() == 64 and tonumber(time:sub(2)) or now + time
+  results[i - K + 1] = actions[ARGV[at]](KEYS[i], deadline, value)
+  at, moved = at + 3, moved + #value * groupCount
+  if moved > MAX_BATCH or serial > 2048 then break end
+end
+return finish(results)
+`);

@@ -1,0 +1,142 @@
+import type { Bytes } from '../core/bytes.js';
+import type { DurableHandler } from '../core/durable.js';
+import type { QueueStatus } from '../core/status.js';
+import type { Lifetime } from '../server/lifetime.js';
+import type { Adoption } from './adoption.js';
+import { Leases } from './leases.js';
+import type { Ledger } from './ledger.js';
+import { type Offer, Offers } from './offers.js';
+import { decodeDeliveries } from './records.js';
+import { CLAIM } from './scripts/claim.js';
+
+const MAX_BATCH = 256;
+/** Offers are fetched ahead only for what the handler got through in this time. */
+const PACE_WINDOW_MS = 20;
+
+export interface WorkerContext {
+  ledger: Ledger;
+  db: number;
+  /** Ends when no more work may be claimed. */
+  intake: Lifetime;
+  /** Ends when running work is given up. */
+  life: Lifetime;
+  /** Runs tasks one after another, across all of the process's groups. */
+  takeTurn(task: () => Promise<void>): Promise<void>;
+}
+
+/** Claims a group's due work, never more than the handler can start at once. */
+export class Worker {
+  private readonly offers: Offers;
+  private readonly leases: Leases;
+  /** Members that were running in a process that died. Each runs alone, to find the culprit. */
+  private readonly suspects: Offer[] = [];
+  private isIsolating = false;
+  private claiming = 0;
+  private isScheduled = false;
+  private pace = { since: 0, finished: 0, before: 0 };
+  private idleWaiters: (() => void)[] = [];
+
+  constructor(
+    private readonly handler: DurableHandler,
+    private readonly adoption: Adoption | undefined,
+    private readonly context: WorkerContext,
+  ) {
+    const { ledger, db, intake, life } = context;
+    this.offers = new Offers(handler, ledger, intake, () => this.wake());
+    this.leases = new Leases(handler, ledger, db, life, () => {
+      this.pace.finished++;
+      this.wake();
+    });
+    this.wake();
+  }
+
+  status(): QueueStatus {
+    return { handler: this.handler.name, waiting: this.offers.size, running: this.leases.running };
+  }
+
+  /** Resolves when nothing runs, and Redis knows what became of it. */
+  async drained(): Promise<void> {
+    await this.idle();
+    await this.leases.flushed();
+  }
+
+  private get busy(): number {
+    return this.claiming + this.leases.running;
+  }
+
+  private async idle(): Promise<void> {
+    if (this.busy > 0) await new Promise<void>((resolve) => this.idleWaiters.push(resolve));
+  }
+
+  /** Waits out the current tick, so that slots which free up together are filled in one claim. */
+  private wake(): void {
+    if (this.isScheduled) return;
+    this.isScheduled = true;
+    process.nextTick(() => {
+      this.isScheduled = false;
+      if (this.busy === 0) for (const resolve of this.idleWaiters.splice(0)) resolve();
+      if (!this.context.intake.ended && !this.isIsolating) this.fill();
+    });
+  }
+
+  private fill(): void {
+    if (this.suspects.length > 0) return void this.isolate();
+    const free = () => this.handler.concurrency - this.busy;
+    while (free() > 0 && this.offers.size > 0) {
+      void this.claim(this.offers.shift(Math.min(free(), MAX_BATCH))!, false);
+    }
+    const ahead = Math.min(this.recentlyFinished(), MAX_BATCH);
+    const lacking = free() + ahead - this.offers.size;
+    this.offers.fetch(lacking > ahead / 2 ? Math.min(lacking, MAX_BATCH) : 0);
+  }
+
+  private recentlyFinished(): number {
+    const now = performance.now();
+    const { since, finished } = this.pace;
+    if (now - since > PACE_WINDOW_MS) {
+      const before = Math.floor((finished * PACE_WINDOW_MS) / (now - since));
+      this.pace = { since: now, finished: 0, before };
+    }
+    return Math.max(this.pace.before, this.pace.finished);
+  }
+
+  private async isolate(): Promise<void> {
+    this.isIsolating = true;
+    await this.drained();
+    await this.context.takeTurn(async () => {
+      if (!this.context.intake.ended) await this.claim(this.suspects.shift()!, true);
+      await this.drained();
+    });
+    this.isIsolating = false;
+    this.wake();
+  }
+
+  private async claim({ bucket, members: offered }: Offer, isAlone: boolean): Promise<void> {
+    const { ledger } = this.context;
+    const { group, leaseMs, attempts, watch } = this.handler;
+    const base = ledger.layout.base(bucket);
+    const keyOf = (member: Bytes) => ledger.layout.keyOfMember(base, member);
+    const members = offered.filter(
+      (member) => member.startsWith(base) || !this.adoption?.isBeingDeleted(keyOf(member)),
+    );
+    if (members.length === 0) return;
+    this.claiming += members.length;
+    try {
+      const args = [leaseMs, attempts, Number(watch), Number(isAlone)];
+      const claimedAt = performance.now();
+      const outcome = await ledger.run(CLAIM, { bucket, groups: [group], keys: members, args });
+      const [visited, blob, alive, suspects] = outcome.result;
+      this.offers.unshift({ bucket, members: members.slice(visited) });
+      for (const index of alive) this.adoption?.recheck(keyOf(members[index]));
+      for (const index of suspects) this.suspects.push({ bucket, members: [members[index]] });
+      const deliveries = decodeDeliveries(blob, ledger.layout.namespace.keyPrefix.length);
+      this.leases.start(bucket, outcome.nonce, claimedAt, deliveries);
+    } catch (error) {
+      // The offer lapses, or the lease does, and the members come up again.
+      ledger.failed(error);
+    }
+    this.claiming -= members.length;
+    // The handlers that are already done report in this tick; one claim then refills for all.
+    queueMicrotask(() => this.wake());
+  }
+}
