@@ -1,0 +1,127 @@
+import type { Meter, Tracer } from '@opentelemetry/api';
+import type { DurableHandler, GroupStats } from '../core/durable.js';
+import type { Reporter } from '../core/reporter.js';
+import type { KeyspaceCounters, KeyspaceStatus } from '../core/status.js';
+
+type Api = typeof import('@opentelemetry/api');
+
+const SCOPE = 'nestjs-keyspace-notifications';
+const LATENESS_BOUNDS_S = [0.001, 0.002, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 5, 15, 60, 300];
+const STATS_TIMEOUT_MS = 5000;
+
+const COUNTERS: Record<keyof KeyspaceCounters, string> = {
+  events: 'Notifications that a non-durable handler or listener wanted',
+  deliveries: 'Calls of durable handlers',
+  errors: 'Calls of handlers and listeners that failed',
+  gaps: 'Periods in which events may have been missed',
+  dropped: 'Waiting events given up for lack of memory',
+  malformed: 'Messages on a notification channel that were no event',
+};
+
+export interface TelemetrySource {
+  status(): KeyspaceStatus;
+  groups: readonly string[];
+  /** `undefined` if Redis does not answer within the time. */
+  stats(group: string, timeoutMs: number): Promise<GroupStats | undefined>;
+}
+
+/** OpenTelemetry, if the app has started an SDK before it boots. Without one, nothing is hooked. */
+export class Telemetry {
+  private constructor(private readonly api: Api) {}
+
+  static async load(): Promise<Telemetry | undefined> {
+    const api = await import('@opentelemetry/api').catch(() => undefined);
+    return api && new Telemetry(api);
+  }
+
+  /** The handler, with a span around each call. */
+  trace(handler: DurableHandler): DurableHandler {
+    const { SpanKind, SpanStatusCode, ROOT_CONTEXT } = this.api;
+    const tracer = this.tracer();
+    if (!tracer) return handler;
+    const call: DurableHandler['call'] = (event) => {
+      const attributes = {
+        'messaging.system': 'redis',
+        'messaging.operation.type': 'process',
+        'messaging.consumer.group.name': handler.group,
+        'messaging.message.id': event.id,
+        'keyspace.handler': handler.name,
+        'keyspace.attempt': event.attempt,
+      };
+      const options = { kind: SpanKind.CONSUMER, attributes };
+      return tracer.startActiveSpan(
+        `process ${handler.group}`,
+        options,
+        ROOT_CONTEXT,
+        async (span) => {
+          const end = (error: unknown) => {
+            if (!span.isRecording()) return;
+            span.setAttribute('error.type', (error as Error | undefined)?.name ?? typeof error);
+            span.setStatus({ code: SpanStatusCode.ERROR }).end();
+          };
+          // A call that times out may never return.
+          event.signal.addEventListener('abort', () => end(event.signal.reason));
+          try {
+            await handler.call(event);
+            if (span.isRecording()) span.end();
+          } catch (error) {
+            end(error);
+            throw error;
+          }
+        },
+      );
+    };
+    return { ...handler, call };
+  }
+
+  /** Starts the metrics, and returns the function that stops them. */
+  measure(source: TelemetrySource, reporter: Reporter): (() => void) | undefined {
+    const meter = this.api.metrics.getMeter(SCOPE);
+    if (meter === this.api.createNoopMeter()) return undefined;
+    const lateness = meter.createHistogram('keyspace.lateness', {
+      description: 'Time from a deadline to the expiry, or to the first durable attempt',
+      unit: 's',
+      advice: { explicitBucketBoundaries: LATENESS_BOUNDS_S },
+    });
+    reporter.lateness = (ms, group) =>
+      lateness.record(Math.max(0, ms) / 1000, group ? { group } : {});
+    return observe(meter, source);
+  }
+
+  /** Without an SDK a span has no valid context. This one is never ended, so never exported. */
+  private tracer(): Tracer | undefined {
+    const { trace, isSpanContextValid, ROOT_CONTEXT } = this.api;
+    const tracer = trace.getTracer(SCOPE);
+    const span = tracer.startSpan('keyspace probe', {}, ROOT_CONTEXT);
+    return isSpanContextValid(span.spanContext()) ? tracer : undefined;
+  }
+}
+
+/** The instruments read the status when they are collected, so an event pays nothing for them. */
+function observe(meter: Meter, source: TelemetrySource): () => void {
+  const gauge = (name: string, description: string) =>
+    meter.createObservableGauge(`keyspace.${name}`, { description });
+  const counters = Object.entries(COUNTERS).map(([name, description]) => ({
+    name: name as keyof KeyspaceCounters,
+    instrument: meter.createObservableCounter(`keyspace.${name}`, { description }),
+  }));
+  const depth = gauge('queue.depth', 'Events that wait for a handler in this process');
+  const backlog = gauge('backlog', 'Due expiries of a group that wait for a worker');
+  const dead = gauge('dead_letters', 'Dead letters of a group');
+  const instruments = [...counters.map(({ instrument }) => instrument), depth, backlog, dead];
+
+  const collect: Parameters<Meter['addBatchObservableCallback']>[0] = async (result) => {
+    const status = source.status();
+    for (const { name, instrument } of counters) result.observe(instrument, status.counters[name]);
+    for (const { handler, waiting } of status.queues) result.observe(depth, waiting, { handler });
+    const groups = source.groups.map(async (group) => {
+      const stats = await source.stats(group, STATS_TIMEOUT_MS);
+      if (!stats) return;
+      result.observe(backlog, stats.due, { group });
+      result.observe(dead, stats.dead, { group });
+    });
+    await Promise.all(groups);
+  };
+  meter.addBatchObservableCallback(collect, instruments);
+  return () => meter.removeBatchObservableCallback(collect, instruments);
+}
