@@ -1,0 +1,90 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { until } from '../../test/support/index.js';
+import { Contender, startMany, sumOf } from '../contender.js';
+import { FEW_RUNS, medians, print } from '../figures.js';
+import { HOUR_MS } from '../orders.js';
+import { serverCpuMs, writeOrders } from '../server.js';
+
+const EXPIRIES = 50_000;
+const STEP = 50_000;
+
+/** In steps that the contender keeps up with, so that it is measured at rest. */
+async function write(server, contender, mode, plan) {
+  if (mode === 'durable') return contender.call('schedule', plan);
+  const held = (await contender.call('status')).deadlines;
+  for (let done = 0; done < plan.count; done += STEP) {
+    const firstAt = plan.firstAt + Math.floor((done * (plan.spreadMs ?? 0)) / plan.count);
+    const spreadMs = ((plan.spreadMs ?? 0) * STEP) / plan.count;
+    await writeOrders(server, {
+      count: STEP,
+      firstId: (plan.firstId ?? 0) + done,
+      firstAt,
+      spreadMs,
+    });
+    await contender.reaches(({ deadlines }) => deadlines >= held + done + STEP);
+  }
+}
+
+/** CPU per order, from its write to its handler, at 10,000 expiries a second. */
+async function costPerOrder(server, contenders, mode) {
+  const cpu = async () => [await sumOf(contenders, 'cpuMs'), await serverCpuMs(server)];
+  const before = await cpu();
+  const plan = { count: EXPIRIES, firstId: 2_000_000, firstAt: Date.now() + 4000, spreadMs: 5000 };
+  await write(server, contenders[0], mode, plan);
+  const calls = mode === 'durable' ? EXPIRIES : EXPIRIES * contenders.length;
+  const isDone = async () => (await sumOf(contenders, 'count')) >= calls;
+  await until(isDone, { timeoutMs: 120_000, intervalMs: 100 });
+  const [app, redis] = (await cpu()).map((ms, index) => (1000 * (ms - before[index])) / EXPIRIES);
+  return { 'app µs/replica': app / contenders.length, 'Redis µs': redis };
+}
+
+const pendingTrial = (mode, pending) => async (server) => {
+  const contender = await Contender.start('module', server, { mode });
+  await contender.scanned();
+  const heap = await contender.call('heap');
+  // With the measured orders, as many as are held at most.
+  const count = pending - EXPIRIES;
+  await write(server, contender, mode, { count, firstAt: Date.now() + HOUR_MS, spreadMs: HOUR_MS });
+  const bytes = ((await contender.call('heap')) - heap) / count;
+  return { ...(await costPerOrder(server, [contender], mode)), 'heap B/deadline': bytes };
+};
+
+const replicasTrial = (mode, replicas) => async (server) =>
+  costPerOrder(server, await startMany(replicas, 'module', server, { mode }), mode);
+
+export async function growth() {
+  const trials = {};
+  for (const mode of ['plain', 'durable']) {
+    trials[`${mode}, 100,000 pending`] = pendingTrial(mode, 100_000);
+    trials[`${mode}, 1,000,000 pending`] = pendingTrial(mode, 1_000_000);
+    trials[`${mode}, 6 replicas`] = replicasTrial(mode, 6);
+  }
+  print('CPU per order, from its write to its handler', await medians(trials, FEW_RUNS));
+}
+
+const burstTrial = (mode, leadMs) => async (server) => {
+  const count = 1_000_000;
+  const contender = await Contender.start('module', server, { mode }, { target: count });
+  const plan = { count, firstAt: Date.now() + leadMs };
+  await write(server, contender, mode, plan);
+  if (Date.now() >= plan.firstAt)
+    throw new Error('The keys were not written before their deadline');
+  await server.call('CONFIG', 'SET', 'slowlog-log-slower-than', 1000);
+  await server.call('CONFIG', 'SET', 'slowlog-max-len', 100_000);
+  await server.call('SLOWLOG', 'RESET');
+  await sleep(plan.firstAt - Date.now());
+  await contender.received(count, { timeoutMs: 120_000 }).catch(() => undefined);
+  const seconds = (Date.now() - plan.firstAt) / 1000;
+  const slowest = (await server.call('SLOWLOG', 'GET', 100_000)).reduce(
+    (most, [, , microseconds]) => Math.max(most, microseconds),
+    1000,
+  );
+  return { handled: await contender.call('count'), seconds, 'longest call ms': slowest / 1000 };
+};
+
+export async function burst() {
+  const trials = { plain: burstTrial('plain', 20_000), durable: burstTrial('durable', 40_000) };
+  const rows = await medians(trials, 1);
+  for (const row of Object.values(rows)) row.handled = row.handled.toLocaleString('en');
+  print('1,000,000 keys with one deadline (calls under 1 ms count as 1)', rows);
+}

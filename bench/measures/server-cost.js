@@ -1,0 +1,110 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { fillKeys, RedisCluster } from '../../test/support/index.js';
+import { Contender, startMany } from '../contender.js';
+import { FEW_RUNS, medians, print, withRatio } from '../figures.js';
+import { HOUR_MS } from '../orders.js';
+import { infoField, serverCpuMs } from '../server.js';
+
+const WINDOW_MS = 10_000;
+
+const flagsTrial = (prepare) => async (server) => {
+  const [rounds, size] = [3000, 100];
+  await prepare(server);
+  const commands = Array.from({ length: size }, (_, n) => ['set', `session:${n}`, 'x', 'ex', 3600]);
+  const before = await serverCpuMs(server);
+  for (let round = 0; round < rounds; round++) await server.admin.pipeline(commands).exec();
+  return { 'Redis µs': (1000 * ((await serverCpuMs(server)) - before)) / (rounds * size) };
+};
+
+export async function flags() {
+  const withModule = (options) =>
+    flagsTrial((server) => Contender.start('module', server, options));
+  const rows = await medians({
+    off: flagsTrial(() => undefined),
+    'default flags': flagsTrial((s) =>
+      s.call('CONFIG', 'SET', 'notify-keyspace-events', 'KEg$hxe'),
+    ),
+    'module, 1 handler': withModule({ mode: 'plain' }),
+    'module, 100 handlers': withModule({ mode: 'set', handlers: 100 }),
+  });
+  print('Server CPU per unrelated SET EX, pipelined', withRatio(rows, 'Redis µs', 'off'));
+}
+
+/** One key at a time, so that nothing is batched. Commands within scripts count too. */
+const refreshTrial = (name, options, replicas) => async (server) => {
+  const refreshes = 200;
+  const [first] = await startMany(replicas, name, server, options);
+  const isPlain = options.mode === 'plain';
+  if (isPlain) await server.call('SET', 'order:0', 'x', 'PX', HOUR_MS);
+  else await first.call('schedule', { count: 1, firstAt: Date.now() + HOUR_MS });
+  const before = await infoField(server, 'stats', 'total_commands_processed');
+  for (let done = 0; done < refreshes; done++) {
+    await (isPlain
+      ? server.call('PEXPIRE', 'order:0', HOUR_MS)
+      : first.call('refresh', 0, HOUR_MS));
+    await sleep(5);
+  }
+  const commands = (await infoField(server, 'stats', 'total_commands_processed')) - before;
+  return { commands: commands / refreshes };
+};
+
+export async function refresh() {
+  const trials = {};
+  for (const replicas of [1, 6]) {
+    trials[`plain, ${replicas}`] = refreshTrial('module', { mode: 'plain' }, replicas);
+    trials[`durable, ${replicas}`] = refreshTrial('module', { mode: 'durable' }, replicas);
+    trials[`BullMQ, ${replicas}`] = refreshTrial('bullmq', {}, replicas);
+  }
+  print('Commands per heartbeat refresh, by replicas', await medians(trials, 1));
+}
+
+async function busyPercent(cpuMs, during) {
+  const [before, startedAt] = [await cpuMs(), performance.now()];
+  await during();
+  return (100 * ((await cpuMs()) - before)) / (performance.now() - startedAt);
+}
+
+const scanTrial = (replicas, isRepeated) => async (server) => {
+  await fillKeys(server.admin, 1_000_000);
+  if (isRepeated) await server.call('CONFIG', 'SET', 'notify-keyspace-events', 'Ex');
+  const contenders = await startMany(replicas, 'module', server, { mode: 'plain' });
+  const scanned = () => Promise.all(contenders.map((contender) => contender.scanned()));
+  const startedAt = performance.now();
+  if (isRepeated) await scanned();
+  const during = isRepeated || replicas > 1 ? () => sleep(WINDOW_MS) : scanned;
+  const percent = await busyPercent(() => serverCpuMs(server), during);
+  const seconds = (performance.now() - startedAt) / 1000;
+  return { 'Redis busy %': percent, ...(during === scanned && { seconds }) };
+};
+
+export async function scan() {
+  const trials = {
+    'first, 1 replica': scanTrial(1, false),
+    'first, 6 replicas': scanTrial(6, false),
+    'repeated, 1 replica': scanTrial(1, true),
+  };
+  print('Scanning 1,000,000 keys', await medians(trials, FEW_RUNS));
+}
+
+const idleTrial = (mode, isCluster) => async (single) => {
+  const target = isCluster ? await RedisCluster.start() : single;
+  const contender = await Contender.start('module', target, { mode });
+  // The work of boot, and V8's tidying after it, must be over.
+  await sleep(WINDOW_MS);
+  const [app, ...servers] = await Promise.all(
+    [
+      () => contender.call('cpuMs'),
+      ...(target.nodes ?? [single]).map((s) => () => serverCpuMs(s)),
+    ].map((cpuMs) => busyPercent(cpuMs, () => sleep(2 * WINDOW_MS))),
+  );
+  return { 'app %': app, 'busiest Redis %': Math.max(...servers) };
+};
+
+export async function idle() {
+  const trials = {
+    plain: idleTrial('plain', false),
+    durable: idleTrial('durable', false),
+    'durable, Cluster of 3': idleTrial('durable', true),
+  };
+  print('Idle load, as a share of one core', await medians(trials, 1));
+}
