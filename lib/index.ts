@@ -3,17 +3,27 @@ export { KeyspaceError, type KeyspaceErrorCode } from './core/errors.js';
 export type { KeyEventType } from './core/event-types.js';
 export type {
   DurableExpiry,
+  ExpiredValue,
   GapReason,
   HandlerFailure,
   HashFieldExpiredEvent,
   KeyEvent,
   KeyExpiredEvent,
   KeyspaceGap,
+  Params,
 } from './core/events.js';
-export type { KeyspaceStatus } from './core/status.js';
+export type {
+  KeyspaceCounters,
+  KeyspaceState,
+  KeyspaceStatus,
+  NodeStatus,
+  QueueStatus,
+} from './core/status.js';
 export {
   type DurableHandlerOptions,
+  type HandlerDecorator,
   type HandlerOptions,
+  type KeyPattern,
   OnHashFieldExpired,
   OnKeyChanged,
   OnKeyDeleted,
@@ -23,7 +33,7 @@ export {
   OnKeySet,
   OnKeyspaceGap,
 } from './nest/decorators.js';
-export { DurableGroups } from './nest/durable-groups.js';
+export { DurableGroups, type PageOptions } from './nest/durable-groups.js';
 export { type Deadline, ExpiringKeys } from './nest/expiring-keys.js';
 export { KeyspaceHealth } from './nest/keyspace-health.js';
 export {
@@ -32,3 +42,4 @@ export {
 } from './nest/keyspace-notifications.module.js';
 export { KeyspaceSubscriber } from './nest/keyspace-subscriber.js';
 export type { KeyspaceNotificationsOptions } from './nest/module-options.js';
+export type { RedisConnection } from './server/connection-source.js';
