@@ -1,0 +1,82 @@
+// Installs the package as a user would, outside the checkout, and uses it on a real server.
+import { spawnSync } from 'node:child_process';
+import { cpSync, existsSync } from 'node:fs';
+import { join, relative } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { pack } from '../../scripts/pack.js';
+import { root } from '../../scripts/paths.js';
+import { cleanup, onCleanup, RedisServer } from '../support/index.js';
+import { makeTempFolder } from '../support/temp-folder.js';
+
+const PACKAGE = 'nestjs-keyspace-notifications';
+const NOT_IN_A_CLONE = ['.cache', '.git', 'dist', 'node_modules'];
+const TIMEOUT_MS = 600_000;
+
+const scratch = makeTempFolder();
+onCleanup(() => scratch.remove());
+
+/** Throws unless the command succeeds and exits by itself. */
+function run(cwd, [command, ...args], env = {}) {
+  console.log(`${relative(scratch.path, cwd)}$ ${command} ${args.join(' ')}`);
+  const options = { cwd, env: { ...process.env, ...env }, timeout: TIMEOUT_MS, stdio: 'inherit' };
+  const { status, error } = spawnSync(command, args, { ...options, killSignal: 'SIGKILL' });
+  if (status !== 0) throw error ?? new Error(`${command} exited with ${status}.`);
+}
+
+function createApp(name) {
+  const app = join(scratch.path, name);
+  cpSync(new URL(name, import.meta.url), app, { recursive: true });
+  cpSync(new URL('src', import.meta.url), join(app, 'src'), { recursive: true });
+  return app;
+}
+
+function npm(app, ...args) {
+  run(app, [
+    'npm',
+    ...args,
+    '--include=dev',
+    '--prefer-offline',
+    '--no-audit',
+    '--no-fund',
+    '--loglevel=error',
+  ]);
+}
+
+async function runScripts(app, ...scripts) {
+  for (const script of scripts) {
+    const server = await RedisServer.start();
+    run(app, ['npm', 'run', '--silent', script], { REDIS_URL: server.url });
+    await server.stop();
+  }
+}
+
+/** A repository of the working tree, so that changes count before they are committed. */
+function createRepository() {
+  const repository = join(scratch.path, 'repository');
+  const filter = (path) => !NOT_IN_A_CLONE.includes(relative(root, path));
+  cpSync(root, repository, { recursive: true, filter });
+  const git = ['git', '-c', 'user.name=Test', '-c', 'user.email=test@example.com'];
+  run(repository, [...git, 'init', '--quiet', '--initial-branch=main']);
+  run(repository, [...git, 'add', '.']);
+  run(repository, [...git, 'commit', '--quiet', '--no-gpg-sign', '--message=Snapshot']);
+  return `git+${pathToFileURL(repository).href}`;
+}
+
+try {
+  const tarball = pack(scratch.path);
+  const [esm, cjs] = ['nest-12-esm', 'nest-11-cjs'].map(createApp);
+  for (const app of [esm, cjs]) {
+    npm(app, 'install', tarball);
+    await runScripts(app, 'build', 'start', 'test');
+  }
+  if (existsSync(join(cjs, 'node_modules/@opentelemetry/api'))) {
+    throw new Error('The optional peer @opentelemetry/api was installed unasked.');
+  }
+
+  npm(esm, 'uninstall', PACKAGE);
+  npm(esm, 'install', createRepository());
+  await runScripts(esm, 'build', 'start');
+  console.log('PASS');
+} finally {
+  await cleanup();
+}
