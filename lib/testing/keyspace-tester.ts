@@ -1,0 +1,210 @@
+import * as v from 'valibot';
+import { type Bytes, toBytes } from '../core/bytes.js';
+import { KeyspaceError, messageOf, show } from '../core/errors.js';
+import { isEventType, type KeyEventType } from '../core/event-types.js';
+import type { ExpiredValue, GapReason, HandlerFailure } from '../core/events.js';
+import { Pattern } from '../core/pattern.js';
+import { BACKEND_FACTORY, type BackendFactory } from '../nest/backend.js';
+import type { KeyPattern } from '../nest/decorators.js';
+import { groupName, invalid, optionsObject, parse, wholeNumber } from '../nest/validation.js';
+import { MemoryBackend } from './memory-backend.js';
+
+/** The options of `new KeyspaceTester()`. */
+export interface KeyspaceTesterOptions {
+  /**
+   * Durable groups of other apps, by name, with their patterns. An app that calls `ExpiringKeys`
+   * without a handler of its own needs them.
+   * @default none
+   */
+  groups?: Record<string, KeyPattern>;
+}
+
+/** The options of `KeyspaceTester.expire()`. */
+export interface ExpireOptions {
+  /**
+   * What durable handlers get as `event.value`.
+   * @default what `ExpiringKeys` stored, if it did
+   */
+  value?: ExpiredValue;
+  /**
+   * The key's database.
+   * @default the connection's
+   */
+  db?: number;
+}
+
+/** The options of `KeyspaceTester.emit()`. */
+export interface EmitOptions {
+  /**
+   * The key's database.
+   * @default the connection's
+   */
+  db?: number;
+  /**
+   * `event.fields`, for `hexpired`.
+   * @default none
+   */
+  fields?: string[];
+}
+
+/** A key that `ExpiringKeys` wrote and that waits for its deadline. */
+export interface StoredKey {
+  /** As it was set. */
+  value: string;
+  /** The deadline, on the tester's clock. */
+  expiresAt: Date;
+}
+
+const GAP_REASONS: GapReason[] = [
+  'startup',
+  'disconnected',
+  'misconfigured',
+  'failover',
+  'overflow',
+  'flush',
+];
+
+const db = v.optional(wholeNumber(0));
+const date = v.optional(
+  v.custom<Date>((input) => Number.isFinite((input as Date | null)?.getTime?.()), 'a valid Date'),
+);
+const schemas = {
+  options: optionsObject({
+    groups: v.optional(
+      v.record(
+        groupName,
+        v.union([v.string(), v.array(v.string())], "a glob such as 'order:*', or a list of them"),
+        "an object such as { 'close-orders': 'order:*' }",
+      ),
+      {},
+    ),
+  }),
+  expire: optionsObject({
+    db,
+    value: v.optional(
+      v.union([v.string(), v.record(v.string(), v.string())], 'a string, or an object of strings'),
+    ),
+  }),
+  emit: optionsObject({
+    db,
+    fields: v.optional(v.array(v.string('a string'), 'a list of strings')),
+  }),
+  type: v.custom<string>(
+    (input) => typeof input === 'string' && isEventType(input),
+    "an event of Redis such as 'del' or 'hset', or one of a module such as 'json.set'",
+  ),
+  reason: v.picklist(GAP_REASONS, `one of ${GAP_REASONS.join(', ')}`),
+  period: optionsObject({ from: date, to: date }),
+};
+
+/**
+ * Runs an app's handlers with no Redis, through the module's own discovery, checks and routing.
+ * The methods that cause events resolve when the handlers have ended.
+ */
+export class KeyspaceTester {
+  private readonly otherGroups = new Map<string, Pattern[]>();
+  private backend: MemoryBackend | undefined;
+
+  constructor(options: KeyspaceTesterOptions = {}) {
+    const { groups } = parse(schemas.options, options, 'KeyspaceTester');
+    for (const [name, sources] of Object.entries(groups)) {
+      this.otherGroups.set(name, [sources].flat().map(patternOf));
+    }
+  }
+
+  /** Puts memory in the place of Redis in what `Test.createTestingModule()` gave, and returns it. */
+  attach<Builder>(builder: {
+    overrideProvider(token: unknown): { useValue(value: unknown): Builder };
+  }): Builder {
+    const createBackend: BackendFactory = (context) =>
+      (this.backend = new MemoryBackend(context, this.otherGroups));
+    return builder.overrideProvider(BACKEND_FACTORY).useValue(createBackend);
+  }
+
+  /** Every failed call of a handler or listener so far, oldest first. */
+  get errors(): HandlerFailure[] {
+    return [...this.started('errors').failures];
+  }
+
+  /** The key as `ExpiringKeys` left it, or `undefined` if it has expired or was never set. */
+  get(key: string | Buffer): StoredKey | undefined {
+    const stored = this.started('get()').keys.get(keyBytes('get()', key));
+    return stored && { value: stored.value, expiresAt: new Date(stored.deadline) };
+  }
+
+  /** Expires a key now, for durable and other handlers alike. It need not have been set. */
+  async expire(key: string | Buffer, options: ExpireOptions = {}): Promise<void> {
+    const backend = this.running('expire()');
+    const { db, value } = parse(schemas.expire, options, 'KeyspaceTester.expire()');
+    backend.expire(keyBytes('expire()', key), value, db);
+    await backend.settled();
+  }
+
+  /** Sends an event as Redis would. It changes no key, except that `'expired'` is `expire()`. */
+  async emit(type: KeyEventType, key: string | Buffer, options: EmitOptions = {}): Promise<void> {
+    const backend = this.running('emit()');
+    parse(schemas.type, type, 'KeyspaceTester.emit()', 'the event');
+    const { db, fields } = parse(schemas.emit, options, 'KeyspaceTester.emit()');
+    if (type === 'expired') backend.expire(keyBytes('emit()', key), undefined, db);
+    else backend.emit(type, keyBytes('emit()', key), db, fields);
+    await backend.settled();
+  }
+
+  /**
+   * Reports a gap to the `@OnKeyspaceGap()` handlers.
+   * @param reason Default `'disconnected'`.
+   * @param period `to` is now by default, and `from` is `to`.
+   */
+  async gap(
+    reason: GapReason = 'disconnected',
+    period: { from?: Date; to?: Date } = {},
+  ): Promise<void> {
+    const backend = this.running('gap()');
+    const subject = 'KeyspaceTester.gap()';
+    parse(schemas.reason, reason, subject, 'the reason');
+    const { to = new Date(), from = to } = parse(schemas.period, period, subject, 'the period');
+    backend.gap({ reason, from, to });
+    await backend.settled();
+  }
+
+  /** Moves the clock of deadlines and retries by that many milliseconds. Nothing else moves it. */
+  async advance(ms: number): Promise<void> {
+    const backend = this.running('advance()');
+    parse(wholeNumber(0), ms, 'KeyspaceTester.advance()', 'ms');
+    await backend.clock.advance(ms, () => backend.settled());
+  }
+
+  /** Resolves when no handler waits or runs, for events that the app itself caused. */
+  async settled(): Promise<void> {
+    await this.started('settled()').settled();
+  }
+
+  private started(member: string): MemoryBackend {
+    if (this.backend && this.backend.phase !== 'booting') return this.backend;
+    throw new KeyspaceError(
+      'UNAVAILABLE',
+      `KeyspaceTester.${member}: the app has not started. Pass attach() a testing module that ` +
+        'imports KeyspaceNotificationsModule, compile it, and await app.init() first',
+    );
+  }
+
+  private running(member: string): MemoryBackend {
+    const backend = this.started(member);
+    if (backend.phase === 'running') return backend;
+    throw new KeyspaceError('UNAVAILABLE', `KeyspaceTester.${member}: the app has stopped`);
+  }
+}
+
+function patternOf(source: string): Pattern {
+  try {
+    return new Pattern(source);
+  } catch (error) {
+    throw invalid('KeyspaceTester', `the pattern ${show(source)} ${messageOf(error)}`);
+  }
+}
+
+function keyBytes(member: string, key: string | Buffer): Bytes {
+  if (typeof key === 'string' || Buffer.isBuffer(key)) return toBytes(key);
+  const problem = `the key must be a string or a Buffer; received ${show(key)}`;
+  throw invalid(`KeyspaceTester.${member}`, problem);
+}
