@@ -5,6 +5,7 @@ import { unpackFromConda } from './server/conda.js';
 import { setUpPackage } from './set-up.js';
 
 const SERVERS = ['redis-6.2', 'redis-7.0', 'redis-7.4', 'redis-8.8', 'valkey-9.1'];
+const NEEDS_NO_SERVER = '<rootDir>/(test/unit|sample)/';
 
 function serverNamed(name) {
   const server = SERVERS.find((known) => known === name || known.endsWith(`-${name}`));
@@ -23,7 +24,7 @@ main(() => {
   const results = (chosen.length > 0 ? chosen : SERVERS).map((server) => {
     console.error(`\n=== ${server} ===`);
     const env = { REDIS_SERVER: unpackFromConda(server) };
-    const passed = runJest([...jestArgs, '--testPathIgnorePatterns=/test/unit/'], env) === 0;
+    const passed = runJest([...jestArgs, `--testPathIgnorePatterns=${NEEDS_NO_SERVER}`], env) === 0;
     return { server, passed };
   });
 
