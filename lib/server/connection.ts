@@ -35,7 +35,7 @@ const OVERRIDES: RedisOptions = {
 };
 
 /** Replies that say "not now" or "not here". The command has not run. */
-const NOT_NOW = /^(LOADING|BUSY|MASTERDOWN|CLUSTERDOWN|TRYAGAIN|MOVED|ASK) /;
+const NOT_NOW = /^(LOADING|BUSY|MASTERDOWN|CLUSTERDOWN|TRYAGAIN|MOVED|ASK|ERR max number of) /;
 const BAD_LOGIN = /^(WRONGPASS|NOAUTH) |^ERR invalid password/;
 
 /** One socket to Redis, from its opening to its first failure. */
@@ -72,12 +72,17 @@ export class Connection {
     await Promise.race([this.client.connect().catch(() => this.life.end()), this.life.whenEnded()]);
     try {
       if (this.life.ended) throw this.error;
-      if (db !== 0) await this.send('select', [db]);
+      await this.select(db);
       return this;
     } catch (error) {
       this.life.end();
       throw error;
     }
+  }
+
+  /** Call it once at most. A user of database 0 needs no leave to select. */
+  async select(db: number): Promise<void> {
+    if (db !== 0) await this.send('select', [db]);
   }
 
   /** Strings in the reply are text. */

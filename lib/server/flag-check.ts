@@ -1,4 +1,4 @@
-import { type ChannelPlan, CONTROL_CHANNEL } from '../core/channels.js';
+import { type ChannelPlan, CONTROL_CHANNEL, FIELD_FLAGS } from '../core/channels.js';
 import { hasCode, ignoreRefusal } from '../core/errors.js';
 import {
   type ChannelKind,
@@ -18,10 +18,13 @@ import {
   SETTING,
   type Shortfall,
   writeRefused,
+  writeUndone,
 } from './flag-errors.js';
 import type { Primary } from './primary.js';
 import type { ProbeResult } from './probe.js';
 import type { Subscription } from './subscription.js';
+
+const MAX_WRITES = 10;
 
 export type ConfigureMode = 'if-empty' | 'merge' | 'never';
 
@@ -32,8 +35,8 @@ export interface FlagContext {
   base(): string;
   seen(flags: string): void;
   probe(classes: string, expected: string): Promise<ProbeResult>;
-  /** What to tell other subscribers after a write. */
-  notice: string;
+  /** What to tell other subscribers after a write, given the flags that were on before it. */
+  notice(replaced: string): string;
 }
 
 /** What a check has established. */
@@ -67,25 +70,38 @@ export class FlagCheck {
     this.hasHandlers = context.plan.interests.length > 0;
   }
 
-  /** Returns the same object as long as nothing has changed. */
+  /** Returns the same object if the value shows that nothing has changed. */
   async run(): Promise<Hearing> {
-    const value = await this.read();
-    if (this.hearing && this.hearing.value === value) return this.hearing;
+    let value = await this.read();
+    const reliesOnHidden = value?.includes('A') && common(this.needed, HIDDEN_BY_A);
+    if (this.hearing && this.hearing.value === value && !reliesOnHidden) return this.hearing;
     const kinds = [...new Set([this.hearing?.kind ?? [], this.context.plan.kinds].flat())];
     this.hearing = undefined;
-    const hearing = await (value === undefined ? this.byProbe(kinds) : this.byValue(value, kinds));
-    await this.subscription.useFields(hearing.on);
-    return (this.hearing = hearing);
+    // Another app may write at the same moment, so only a value that was read back counts.
+    for (let writes = 0; writes < MAX_WRITES; writes++, value = await this.read()) {
+      const found = await (value === undefined ? this.byProbe(kinds) : this.byValue(value, kinds));
+      if (!found) continue;
+      await this.subscription.useFields(found.on);
+      return (this.hearing = { ...found, wrote: writes > 0 });
+    }
+    throw writeUndone(value);
+  }
+
+  /** Whether this subscriber would miss nothing while only those flags were on. */
+  isServedBy(flags: string, { kind, on }: Hearing): boolean {
+    const used = (kind ?? 'KE') + this.needed + common(on, `g${FIELD_FLAGS.join('')}`);
+    return !without(used, flags);
   }
 
   private async read(): Promise<string | undefined> {
     const reply = await this.commands
-      .send<string[]>('config', ['get', SETTING])
+      .send<unknown[] | null>('config', ['get', SETTING])
       .catch(ignoreRefusal);
-    return (this.value = reply?.[1]);
+    return (this.value = reply?.[0] === SETTING ? String(reply[1]) : undefined);
   }
 
-  private async byValue(value: string, kinds: ChannelKind[]): Promise<Hearing> {
+  /** Returns nothing if it has written a new value. */
+  private async byValue(value: string, kinds: ChannelKind[]): Promise<Hearing | undefined> {
     const { configure } = this.context;
     const hidden = await this.findHidden(value);
     const on = expand(value + hidden.on, this.primary.server);
@@ -106,35 +122,31 @@ export class FlagCheck {
     const chosen = kind ?? (await this.subscription.useFirst([...new Set(preferred)]));
     if (!chosen) throw channelsRefused(this.subscription.refusal);
     const shortfall = this.shortfall(kind ? missing : chosen + missing);
-    if (!mayWrite) throw flagsMissing(shortfall, value, hidden.on);
+    if (!mayWrite) throw flagsMissing(shortfall, value, hidden.on + hidden.unknown);
 
     const fields = this.context.plan.wantsFields && !value ? knownTo(this.primary.server, 'T') : '';
     const additions = this.hasHandlers ? chosen + this.needed + fields : '';
     const wanted = union(base, without(additions, expand(base, this.primary.server)));
+    if (!wanted) return { value, on, unverified };
     try {
-      if (wanted) await this.write(wanted);
+      await this.commands.send('config', ['set', SETTING, wanted]);
     } catch (error) {
       if (!hasCode(error, 'REFUSED')) throw error;
       if (this.hasHandlers) throw writeRefused(shortfall, value, wanted, error.message);
       return { value, on, unverified };
     }
-    this.context.seen(wanted);
-    const written = { on: expand(wanted, this.primary.server), unverified: '', kind: chosen };
-    return { ...written, value: this.value, wrote: wanted !== '' };
-  }
-
-  private async write(value: string): Promise<void> {
-    await this.commands.send('config', ['set', SETTING, value]);
-    await Promise.all([
-      this.read(),
-      this.commands.send('publish', [CONTROL_CHANNEL, this.context.notice]).catch(ignoreRefusal),
-    ]);
+    const notice = this.context.notice(on);
+    await this.commands.send('publish', [CONTROL_CHANNEL, notice]).catch(ignoreRefusal);
+    return undefined;
   }
 
   private async findHidden(value: string): Promise<{ on: string; unknown: string }> {
-    const letters = value.includes('A') ? knownTo(this.primary.server, HIDDEN_BY_A) : '';
-    const matters = this.context.configure !== 'never' || common(letters, this.needed);
-    if (!letters || !matters || !this.hasHandlers) return { on: '', unknown: letters };
+    const { server } = this.primary;
+    const letters = value.includes('A') ? knownTo(server, HIDDEN_BY_A) : '';
+    // They matter to a value that may be written or proposed, and to handlers that need them.
+    const matters =
+      this.context.configure !== 'never' || without(this.needed, expand(value, server));
+    if (!letters || !matters) return { on: '', unknown: letters };
     // `$` is on for sure, so its silence shows that the probe could not hear at all.
     const { heard, tested } = await this.context.probe(`$${letters}`, '');
     return { on: common(letters, heard), unknown: without(letters, heard ? tested : '') };

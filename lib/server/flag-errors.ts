@@ -6,6 +6,8 @@ import { type ServerVersion, versionNeeded } from '../core/server-version.js';
 export const SETTING = 'notify-keyspace-events';
 
 const MAX_NAMED_HANDLERS = 5;
+const WITHOUT_NOTIFICATIONS =
+  'On a server without notifications, use a durable group with watch: false';
 
 export interface Shortfall {
   interests: readonly Interest[];
@@ -29,6 +31,13 @@ export function writeRefused(shortfall: Shortfall, value: string, wanted: string
   );
 }
 
+export function writeUndone(value: string | undefined): KeyspaceError {
+  return misconfigured(
+    `${SETTING} is ${show(value)} again after each write. ` +
+      "Stop what resets it, or set it in the server's configuration",
+  );
+}
+
 export function probeSilent(shortfall: Shortfall, wanted: string): KeyspaceError {
   return misconfigured(
     `CONFIG is refused, and a test key sent no notification of the right class: ` +
@@ -38,7 +47,8 @@ export function probeSilent(shortfall: Shortfall, wanted: string): KeyspaceError
 
 export function channelsRefused(refusal: string): KeyspaceError {
   return misconfigured(
-    `subscribing was refused (${refusal}). Grant this user the command and the channel`,
+    `subscribing was refused (${refusal}). Grant this user the command and the channel. ` +
+      WITHOUT_NOTIFICATIONS,
   );
 }
 
@@ -73,7 +83,7 @@ function howToTurnOn(wanted: string): string {
     'Azure: under Advanced settings (Standard and Premium). ' +
     "Memorystore: in the instance's Redis configuration, through gcloud or Terraform. " +
     `Heroku: heroku redis:keyspace-notifications -c '${wanted}'. ` +
-    'On a server without notifications, use a durable group with watch: false'
+    WITHOUT_NOTIFICATIONS
   );
 }
 

@@ -1,6 +1,6 @@
 import type { Bytes } from '../core/bytes.js';
 import type { ChannelPlan } from '../core/channels.js';
-import { hasCode, isTransient, KeyspaceError, show } from '../core/errors.js';
+import { ignoreRefusal, isTransient, KeyspaceError, show } from '../core/errors.js';
 import type { GapReason } from '../core/events.js';
 import type { Gaps } from '../core/gaps.js';
 import type { Message } from '../core/messages.js';
@@ -10,7 +10,7 @@ import { Connection } from './connection.js';
 import { type ConfigureMode, FlagCheck, type Hearing } from './flag-check.js';
 import { checkEventsExist, SETTING } from './flag-errors.js';
 import { type Lifetime, reconnectDelay } from './lifetime.js';
-import type { Primary } from './primary.js';
+import { explainSelect, type Primary } from './primary.js';
 import { probe } from './probe.js';
 import { Subscription } from './subscription.js';
 
@@ -45,6 +45,8 @@ export class Listener {
   private check: FlagCheck | undefined;
   private hearing: Hearing | undefined;
   private period: Lifetime | undefined;
+  /** Ending it brings the next check forward. */
+  private rest: Lifetime | undefined;
   private hasHeard = false;
   private lastFlags = '';
   private lastPeer: string | undefined;
@@ -79,6 +81,11 @@ export class Listener {
     };
   }
 
+  /** Has the keys looked at afresh, though no event was missed. */
+  rescan(): void {
+    if (this.period && this.connection) this.beginPeriod(this.connection);
+  }
+
   private async keepListening(): Promise<void> {
     while (!this.life.ended) {
       const commands = this.primary.connection;
@@ -99,12 +106,14 @@ export class Listener {
     try {
       const subscription = await this.subscribe(commands, await connection.open());
       while (!connection.life.ended) {
+        const rest = (this.rest = connection.life.child());
         await this.verify(subscription, commands.peer);
-        await connection.life.pause(CHECK_MS);
+        await rest.pause(CHECK_MS);
+        rest.end();
       }
     } catch (error) {
-      if (!this.period) this.ownProblem = this.primary.describe(error);
       connection.close();
+      this.ownProblem = this.primary.describe(error);
       this.context.reporter.changed();
     }
   }
@@ -124,9 +133,12 @@ export class Listener {
       flush: () => context.missed('flush', wallClock(connection.confirmedAt)),
       control: (text) => {
         // A Cluster relays the notice to every node, though it concerns one.
-        const [sender, id] = text.split(' ');
-        if (sender === instance || id !== primary.id || !this.period) return;
-        this.reportSilence(connection);
+        const [sender, id, replaced = ''] = text.split(' ');
+        if (sender === instance || id !== primary.id) return;
+        const { check, hearing } = this;
+        if (hearing && !check?.isServedBy(replaced, hearing)) this.reportSilence(connection);
+        // The new value is the one to restore, and it may lack what this app has just written.
+        this.rest?.end();
       },
     });
     this.hasHeard = false;
@@ -135,7 +147,7 @@ export class Listener {
     this.check = new FlagCheck(primary, commands, subscription, {
       plan,
       configure: context.configure,
-      notice: `${instance} ${primary.id}`,
+      notice: (replaced) => `${instance} ${primary.id} ${replaced}`,
       base: () => this.lastFlags || context.fallbackFlags,
       seen: (flags) => (this.lastFlags = context.fallbackFlags = flags),
       probe: (classes, expected) => {
@@ -151,11 +163,9 @@ export class Listener {
     if (this.primary.server) checkEventsExist(plan.interests, this.primary.server);
     for (const db of plan.dbs) {
       await this.primary.connectionTo(db).catch((error: unknown) => {
-        if (!hasCode(error, 'REFUSED')) throw error;
-        if (error.message.startsWith('NOPERM')) return;
         const { handler } = plan.interests.find(({ dbs }) => dbs.includes(db))!;
-        const message = `${handler} has db ${db} (${error.message}). Name one that the server has`;
-        throw new KeyspaceError('MISCONFIGURED', message);
+        // Events of a database can be heard without leave to select it.
+        ignoreRefusal(explainSelect(error, handler, db));
       });
     }
   }

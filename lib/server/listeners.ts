@@ -5,7 +5,7 @@ import { Gaps } from '../core/gaps.js';
 import type { Lifetime } from './lifetime.js';
 import { Listener, type ListenerContext } from './listener.js';
 import type { Primary } from './primary.js';
-import { SLOT_COUNT, tagOf } from './slots.js';
+import { SLOT_COUNT, slotOf, tagOf } from './slots.js';
 import type { Topology } from './topology.js';
 
 /** News of one flush, or of one write of the flags, comes from several nodes and by two ways. */
@@ -34,10 +34,11 @@ export class Listeners {
         this.missed(reason, from);
         if (reason === 'flush') settings.flushed();
       },
-      ownKeyStart: (primary) => settings.ownPrefix + this.hashTag(primary),
+      ownKeyStart: (primary) => this.keyStartOn(primary, settings.ownPrefix),
     };
     for (const primary of topology.primaries) this.add(primary, 0);
     topology.on('added', (primary, since) => life.ended || this.add(primary, since));
+    topology.on('grown', (primary) => this.of(primary)?.rescan());
   }
 
   get all(): Listener[] {
@@ -67,8 +68,16 @@ export class Listeners {
     });
   }
 
+  private keyStartOn(primary: Primary, ownPrefix: Bytes): Bytes {
+    const tag = this.hashTag(primary);
+    const start = ownPrefix + tag;
+    // Only the first hash tag counts, and the connection's `keyPrefix` may have one.
+    return !tag || this.topology.owner(slotOf(start)) === primary ? start : tag + ownPrefix;
+  }
+
+  /** Of the primary's last slot, because resharding moves the lowest ones first. */
   private hashTag(primary: Primary): string {
-    for (let slot = 0; this.topology.isCluster && slot < SLOT_COUNT; slot++) {
+    for (let slot = SLOT_COUNT - 1; this.topology.isCluster && slot >= 0; slot--) {
       if (this.topology.owner(slot) === primary) return `{${tagOf(slot)}}:`;
     }
     return '';

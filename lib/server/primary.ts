@@ -111,8 +111,11 @@ export class Primary {
         if (this.connection === connection) this.update(undefined, connection.error);
       });
       try {
-        await connection.open(this.context.db);
+        await connection.open();
         await this.confirmRole(connection);
+        await connection.select(this.context.db).catch((error: unknown) => {
+          throw explainSelect(error, '`connection`', this.context.db);
+        });
         // A server that is still loading answers `HELLO`, but not this.
         await connection.ping();
         await this.clock.read(connection);
@@ -143,4 +146,11 @@ export class Primary {
     this.problem = connection ? undefined : this.describe(cause);
     if (!this.life.ended) this.context.changed(this);
   }
+}
+
+/** Names who asked for a database that the server lacks. Other errors stay as they are. */
+export function explainSelect(error: unknown, asker: string, db: number): unknown {
+  if (!hasCode(error, 'REFUSED') || error.message.startsWith('NOPERM')) return error;
+  const message = `${asker} has db ${db} (${error.message}). Name one that the server has`;
+  return new KeyspaceError('MISCONFIGURED', message);
 }

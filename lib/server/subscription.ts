@@ -123,9 +123,8 @@ export class Subscription {
   }
 
   private takes({ kind, type }: Message): boolean {
-    if (kind === 'fields' || (this.fieldFlag && type === 'hexpired')) {
-      return kind === 'fields' && type === 'hexpired';
-    }
+    if (this.fieldFlag && type === 'hexpired') return kind === 'fields';
+    if (kind === 'fields') return false;
     if (kind === 'E') return this.takesE;
     // Redis publishes on `K` first, so from here on `E` would only repeat it.
     if (this.takesK) this.takesE = false;
