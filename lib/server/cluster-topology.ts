@@ -1,7 +1,7 @@
 import type { Cluster, RedisOptions } from 'ioredis';
-import { asKeyspaceError, KeyspaceError } from '../core/errors.js';
+import { asKeyspaceError, ignoreRefusal, isTransient, KeyspaceError } from '../core/errors.js';
 import { addressOf, type ConnectionSource } from './connection-source.js';
-import { translate } from './connection.js';
+import { Connection, translate } from './connection.js';
 import type { Lifetime } from './lifetime.js';
 import type { Primary } from './primary.js';
 import { SLOT_COUNT } from './slots.js';
@@ -20,12 +20,20 @@ interface SlotMap {
   askedHost?: string;
 }
 
+/** Private to ioredis, which alone knows the seeds: their forms, DNS and SRV records. */
+interface SeedResolver {
+  resolveStartupNodeHostnames(): Promise<RedisOptions[]>;
+}
+
 export class ClusterTopology extends Topology {
   private readonly owners = Array.from<Primary | undefined>({ length: SLOT_COUNT });
   private byAnnouncedAddress = new Map<string, Primary>();
   /** ioredis lets each seed have options of its own, such as a password. */
   private readonly seedOptions = new Map<string, RedisOptions>();
   private confirmedAt = 0;
+  /** The owners at the last poll, without what redirections have told since. */
+  private polledOwners: (Primary | undefined)[] = [];
+  private growing = new Set<Primary>();
 
   constructor(
     private readonly template: Cluster,
@@ -67,46 +75,41 @@ export class ClusterTopology extends Topology {
     }
   }
 
-  /** Asks the same one as long as it answers: views differ while news spreads. */
+  /**
+   * Asks the same one as long as it answers, since views differ while news spreads. One that finds
+   * the cluster down may be cut off from it, and is believed only if no other knows better.
+   */
   private async askPrimaries(): Promise<SlotMap | undefined> {
+    let doubtful: SlotMap | undefined;
     for (const { connection, options } of this.primaries) {
       if (!connection) continue;
-      const reply = connection.send<SlotRange[]>('cluster', ['slots']).catch(() => undefined);
-      const ranges = await this.life.within(POLL_MS, reply);
-      if (ranges?.length) return { ranges, askedHost: options.host };
+      const replies = Promise.all([
+        readSlots(connection, options),
+        connection.send<string>('cluster', ['info']).catch(ignoreRefusal),
+      ]).catch(() => undefined);
+      const [map, info] = (await this.life.within(POLL_MS, replies)) ?? [];
+      if (map && !info?.includes('cluster_state:fail')) return map;
+      doubtful ??= map;
     }
-    return undefined;
+    return doubtful;
   }
 
-  /** ioredis knows how to reach the seeds: their forms, DNS and SRV records. */
+  /** On connections of our own, because ioredis's hide why they fail, and outlive a shutdown. */
   private async askSeeds(): Promise<SlotMap> {
-    const cluster = this.template.duplicate([], {
-      lazyConnect: true,
-      enableReadyCheck: false,
-      clusterRetryStrategy: () => null,
-      redisOptions: { ...this.source.options, disconnectTimeout: 0, stringNumbers: false },
-    });
-    let cause: Error | undefined;
-    cluster.on('error', () => {}).on('node error', (error: Error) => (cause = error));
+    const seeds = await (this.template as unknown as SeedResolver)
+      .resolveStartupNodeHostnames()
+      .catch((error: Error) => Promise.reject(translate(error, 'UNAVAILABLE')));
     const visit = this.life.child();
-    visit.onEnd(() => cluster.disconnect());
-    const ask = async (): Promise<SlotMap> => {
-      await cluster.connect();
-      const nodes = cluster.nodes();
-      for (const { options } of nodes) this.seedOptions.set(addressOf(options), options);
-      return Promise.any(
-        nodes.map(async (node) => ({
-          ranges: (await node.call('cluster', 'slots')) as SlotRange[],
-          askedHost: node.options.host,
-        })),
-      );
-    };
+    const answers = seeds.map(async (seed) => {
+      this.seedOptions.set(addressOf(seed), seed);
+      const connection = new Connection({ ...this.source.options, ...seed }, visit);
+      return readSlots(await connection.open(), seed);
+    });
     try {
-      const map = await visit.within(10 * POLL_MS, ask());
-      if (!map?.ranges.length) throw new Error('no node has named a primary');
-      return map;
+      return await Promise.any(answers);
     } catch (error) {
-      throw translate(cause ?? (error as Error), 'UNAVAILABLE');
+      const { errors } = error as AggregateError;
+      throw errors.find((cause) => !isTransient(cause)) ?? errors[0];
     } finally {
       visit.end();
     }
@@ -140,6 +143,16 @@ export class ClusterTopology extends Topology {
       this.emit('added', primary, Math.max(0, this.confirmedAt - GOSSIP_MS));
     }
     for (const primary of gone) primary.life.end();
+    this.reportGrowth(previous);
+  }
+
+  /** Waits for a poll without growth, so that a long resharding is reported once. */
+  private reportGrowth(previous: Primary[]): void {
+    const takers = new Set(this.owners.filter((owner, slot) => owner !== this.polledOwners[slot]));
+    const grown = this.primaries.filter((p) => this.growing.has(p) && !takers.has(p));
+    this.growing = new Set(previous.filter((primary) => takers.has(primary)));
+    this.polledOwners = [...this.owners];
+    for (const primary of grown) this.emit('grown', primary);
   }
 
   private translateAddress(host: string | undefined, port: number): RedisOptions {
@@ -148,4 +161,10 @@ export class ClusterTopology extends Topology {
     const mapped = typeof natMap === 'function' ? natMap(announced) : natMap?.[announced];
     return mapped ?? { host, port };
   }
+}
+
+async function readSlots(connection: Connection, { host }: RedisOptions): Promise<SlotMap> {
+  const ranges = await connection.send<SlotRange[]>('cluster', ['slots']);
+  if (ranges.length === 0) throw new KeyspaceError('UNAVAILABLE', 'no slot has a primary yet');
+  return { ranges, askedHost: host };
 }

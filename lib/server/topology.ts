@@ -5,6 +5,7 @@ import type { ConnectionSource } from './connection-source.js';
 import type { Connection } from './connection.js';
 import type { Lifetime } from './lifetime.js';
 import { Primary } from './primary.js';
+import { withSentinelOverrides } from './sentinel-connector.js';
 
 const RETRY_MS = 50;
 const MAX_REDIRECTS = 3;
@@ -17,6 +18,8 @@ interface TopologyEvents {
   /** A primary, the set of them, or a connection to one. */
   changed: [];
   connected: [Primary];
+  /** It has taken over slots, with keys that could not be read there while they arrived. */
+  grown: [Primary];
 }
 
 /** The set of primaries, and the way to the one that holds a slot. */
@@ -96,7 +99,7 @@ export abstract class Topology extends EventEmitter<TopologyEvents> {
 export class SingleTopology extends Topology {
   constructor(source: ConnectionSource, life: Lifetime) {
     super(source, life);
-    this.primaries = [this.createPrimary(source.options, '')];
+    this.primaries = [this.createPrimary(withSentinelOverrides(source.options), '')];
   }
 
   owner(): Primary {
