@@ -3,7 +3,7 @@ import { Lanes } from '../server/batcher.js';
 import type { Topology } from '../server/topology.js';
 import type { Layout } from './layout.js';
 import { HOLD_MS } from './scripts/offer.js';
-import { UPDATE_INDEX } from './scripts/slot-index.js';
+import { POLLING, UPDATE_INDEX } from './scripts/slot-index.js';
 
 const BATCH_SIZE = 256;
 const RETRY_MS = 100;
@@ -34,6 +34,7 @@ export const SINGLE_BUCKET: Schedule = {
 /** On Cluster, a sorted set per group spares the workers from polling 16,384 buckets. */
 export class SlotIndex implements Schedule {
   private readonly unsaved = new Map<string, Map<number, number>>();
+  private readonly polled = new Set<string>();
   private readonly lanes = new Lanes<string, number>(BATCH_SIZE, (group, buckets) =>
     this.save(group, buckets),
   );
@@ -58,7 +59,11 @@ export class SlotIndex implements Schedule {
   }
 
   async visitDue(group: string, limit: number, visit: Visit): Promise<number> {
-    const [next, mark, due] = await this.update(group, 0, Math.min(limit, BATCH_SIZE), []);
+    const count = Math.min(limit, BATCH_SIZE);
+    const [next, mark, due, wasMissing] = await this.update(group, POLLING, count, []);
+    // At a worker's first poll the sweep of its boot is under way.
+    if (wasMissing && this.polled.has(group)) void this.rebuild(group);
+    this.polled.add(group);
     if (due.length === 0) return next < 0 ? Infinity : next;
     const times: number[] = [];
     const visits = due.map(Number).map(async (bucket) => {
@@ -72,13 +77,29 @@ export class SlotIndex implements Schedule {
   }
 
   async buckets(group: string, patienceMs: number, before?: number): Promise<number[]> {
-    const args = [toArgument(this.layout.index(group)), '-inf', before ?? '+inf'];
+    const args = [toArgument(this.layout.index(group)), '-inf', before ?? '(+inf'];
     const buckets = await this.topology.runRepeatable(
       this.layout.registrySlot,
       patienceMs,
       (connection) => connection.send<string[]>('zrangebyscore', args),
     );
     return buckets.map(Number);
+  }
+
+  /** Has every bucket visited that holds something of the group, which gives it its true time. */
+  private async rebuild(group: string): Promise<void> {
+    const { topology, layout } = this;
+    const unread = layout.allBuckets();
+    while (unread.length > 0 && !topology.life.ended) {
+      const reads = unread.splice(0, BATCH_SIZE).map(async (bucket) => {
+        const args = [toArgument(layout.size(bucket)), group];
+        const [size] = await topology
+          .run(bucket, 0, (connection) => connection.send<(string | null)[]>('hmget', args))
+          .catch(() => ['unknown']);
+        if (size !== null) this.note(group, bucket, 0);
+      });
+      await Promise.all(reads);
+    }
   }
 
   private async save(group: string, buckets: number[]): Promise<void> {

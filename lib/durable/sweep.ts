@@ -17,7 +17,12 @@ export async function sweep(ledger: Ledger, groups: readonly string[]): Promise<
     budget.record(bucket, Number(sizes[0]));
     const present = groups.filter((_, index) => sizes[index + 1] !== null);
     if (present.length === 0) return;
-    const outcome = await ledger.run(PEEK, { bucket, groups: present });
+    const outcome = await ledger.run(PEEK, { bucket, groups: present }).catch(ledger.failed);
+    if (!outcome) {
+      // A slot in migration runs no scripts. The workers will keep trying it, and it alone.
+      for (const group of present) schedule.note(group, bucket, 0);
+      return;
+    }
     ledger.announceWork(outcome);
     present.forEach((group, index) => schedule.note(group, bucket, outcome.next[index]));
   };
