@@ -98,6 +98,7 @@ export interface DeadLetter {
 
 /** One page of `DurableGroups.deadLetters()`. */
 export interface DeadLetterPage {
+  /** The dead letters, up to the page's limit. */
   items: DeadLetter[];
   /** Pass it back for the next page. Absent on the last one. */
   cursor?: string;
@@ -116,7 +117,7 @@ const JITTER = 0.25;
 const HOUR_MS = 3_600_000;
 
 /** The wait after a failed attempt: the doubled backoff plus up to a quarter, an hour at most. */
-export function retryDelay(backoffMs: number, attempt: number): number {
+export function retryDelay(backoffMs: number, attempt: number, random = Math.random()): number {
   const doubled = backoffMs * 2 ** Math.min(attempt - 1, 32);
-  return Math.round(Math.min(doubled, HOUR_MS / (1 + JITTER)) * (1 + JITTER * Math.random()));
+  return Math.round(Math.min(doubled, HOUR_MS / (1 + JITTER)) * (1 + JITTER * random));
 }

@@ -52,9 +52,20 @@ export function asKeyspaceError(error: unknown): KeyspaceError {
 
 /** Handlers can throw anything, even values that cannot become a string. */
 export function messageOf(error: unknown): string {
-  const message = (error as { message?: unknown } | null | undefined)?.message;
-  if (typeof message === 'string') return message;
-  return typeof error === 'string' ? error : show(error);
+  return typeof error === 'string' ? error : (textOf(error, 'message') ?? show(error));
+}
+
+export function stackOf(error: unknown): string | undefined {
+  return textOf(error, 'stack');
+}
+
+function textOf(error: unknown, member: 'message' | 'stack'): string | undefined {
+  try {
+    const text: unknown = (error as Error)[member];
+    return typeof text === 'string' ? text : undefined;
+  } catch {
+    return undefined;
+  }
 }
 
 const SHOWN_LENGTH = 200;

@@ -5,6 +5,7 @@ export type KeyspaceState = 'up' | 'degraded' | 'down';
 export interface NodeStatus {
   /** `host:port`, a socket's path, or the name that Sentinel knows it by. */
   address: string;
+  /** Whether this primary is heard. */
   state: KeyspaceState;
   /** Product and version, such as `Redis 7.4.7`, once the server has told. */
   server?: string;
@@ -18,7 +19,9 @@ export interface NodeStatus {
 export interface QueueStatus {
   /** `Class.method`. */
   handler: string;
+  /** Events that wait for a call. */
   waiting: number;
+  /** Calls that have not ended. */
   running: number;
 }
 
@@ -30,6 +33,7 @@ export interface KeyspaceCounters {
   deliveries: number;
   /** Calls of handlers and listeners that failed. */
   errors: number;
+  /** Periods in which events may have been missed. */
   gaps: number;
   /** Waiting events given up for lack of memory. */
   dropped: number;
@@ -39,11 +43,15 @@ export interface KeyspaceCounters {
 
 /** What the module can hear and has to do. Also the payload of `keyspace-notifications.status`. */
 export interface KeyspaceStatus {
+  /** The state of the module as a whole. */
   state: KeyspaceState;
   /** Why the state is not `up`, a sentence each. */
   problems: string[];
+  /** Every primary. */
   nodes: NodeStatus[];
+  /** Every handler. */
   queues: QueueStatus[];
+  /** Totals since boot. */
   counters: KeyspaceCounters;
   /** Deadlines held in memory for non-durable handlers. */
   deadlines: number;

@@ -35,6 +35,8 @@ export class HandlerQueue<Event> {
   private readonly line = new Denque<Waiting<Event>>();
   /** The keys being handled, each with the events that wait for that call alone. */
   private readonly running = new Map<Bytes, Denque<Waiting<Event>> | undefined>();
+  /** A handler can emit an event for itself before its key is among the running ones. */
+  private isCalling = false;
 
   constructor(
     private readonly handler: Handler<Event>,
@@ -51,14 +53,16 @@ export class HandlerQueue<Event> {
 
   push(key: Bytes, event: Event, extraBytes = 0): void {
     const { size } = this.running;
-    if (size === 0 || (size < this.handler.concurrency && !this.running.has(key))) {
+    const isFree = size === 0 || (size < this.handler.concurrency && !this.running.has(key));
+    if (isFree && !this.isCalling) {
       this.call(key, event, undefined);
+      if (this.waiting > 0) this.advance();
       return;
     }
     if (this.waiting === 0) this.waitingSince = Date.now();
     const bytes = EVENT_OVERHEAD_BYTES + 2 * key.length + extraBytes;
     this.line.push({ key, event, bytes });
-    this.advance();
+    if (!this.isCalling) this.advance();
     this.count(1, bytes);
   }
 
@@ -75,6 +79,7 @@ export class HandlerQueue<Event> {
 
   /** A handler that returns no promise has finished, and leaves no trace here. */
   private call(key: Bytes, event: Event, behind: Denque<Waiting<Event>> | undefined): boolean {
+    this.isCalling = true;
     try {
       const result = this.handler.call(event) as PromiseLike<unknown> | undefined;
       if (typeof result?.then !== 'function') return false;
@@ -90,6 +95,8 @@ export class HandlerQueue<Event> {
     } catch (error) {
       this.owner.failure({ handler: this.handler.name, error, event });
       return false;
+    } finally {
+      this.isCalling = false;
     }
   }
 

@@ -1,6 +1,6 @@
 import { Logger } from '@nestjs/common';
 import type { Bytes } from '../core/bytes.js';
-import { messageOf, show } from '../core/errors.js';
+import { messageOf, show, stackOf } from '../core/errors.js';
 import { isEventType } from '../core/event-types.js';
 import type { HandlerFailure, KeyEvent, KeyspaceGap } from '../core/events.js';
 import type { Reporter } from '../core/reporter.js';
@@ -50,10 +50,7 @@ export class AppReporter implements Reporter {
     const subject =
       (key === undefined ? '' : ` on ${show(key)}`) + (attempt ? `, attempt ${attempt}` : '');
     this.counters.errors++;
-    this.logger.error(
-      `${handler} failed${subject}: ${show(messageOf(error))}`,
-      (error as Error | undefined)?.stack,
-    );
+    this.logger.error(`${handler} failed${subject}: ${show(messageOf(error))}`, stackOf(error));
     if (handler !== ERROR_EVENT) this.publisher.emit(ERROR_EVENT, failure);
   }
 

@@ -2,6 +2,7 @@ import { Inject, Injectable } from '@nestjs/common';
 import { ContextIdFactory, DiscoveryService, MetadataScanner, ModuleRef } from '@nestjs/core';
 import { EventEmitter2, OnEvent, type OnEventMetadata } from '@nestjs/event-emitter';
 import { type Declaration, DECLARATIONS } from './decorators.js';
+import { invalid } from './validation.js';
 
 type Wrapper = ReturnType<DiscoveryService['getProviders']>[number];
 type Instance = Record<string, (event: unknown) => unknown>;
@@ -42,6 +43,7 @@ export class Discovery {
   private methodsOf(wrapper: Wrapper): FoundMethod[] {
     const prototype = Object.getPrototypeOf(wrapper.instance) as Instance | null;
     if (!prototype) return [];
+    refuseStaticHandlers(prototype.constructor);
     const nestKey = (OnEvent('') as MethodDecorator & { KEY: string }).KEY;
     return this.scanner.getAllMethodNames(prototype).flatMap((method) => {
       const declarations: Declaration[] =
@@ -55,6 +57,14 @@ export class Discovery {
         call: callerOf(wrapper, method),
       };
     });
+  }
+}
+
+function refuseStaticHandlers(type: unknown): void {
+  if (typeof type !== 'function') return;
+  for (const name of Object.getOwnPropertyNames(type)) {
+    if (!Reflect.hasOwnMetadata(DECLARATIONS, type, name)) continue;
+    throw invalid(`${type.name}.${name}`, 'a handler is called on its provider; drop `static`');
   }
 }
 

@@ -10,6 +10,7 @@ import {
   flag,
   groupName,
   invalid,
+  MAX_DB,
   MAX_TIMER_MS,
   optionsObject,
   parse,
@@ -50,9 +51,7 @@ const patternsSchema = oneOrMore(
 );
 
 const optionsSchema = optionsObject({
-  db: v.optional(
-    oneOrMore(wholeNumber(0, 2 ** 31 - 1), 'a whole number from 0, or a list of them'),
-  ),
+  db: v.optional(oneOrMore(wholeNumber(0, MAX_DB), 'a whole number from 0, or a list of them')),
   concurrency: v.optional(wholeNumber(1)),
   onTime: flag(true),
   durable: v.optional(
@@ -105,7 +104,8 @@ function resolveDeclaration(handler: string, declaration: Declaration, defaultDb
       throw invalid(handler, `the pattern ${show(source)} ${messageOf(error)}`);
     }
   });
-  const { db = [defaultDb], onTime, ...rest } = parse(optionsSchema, options, handler);
+  const parsed = parse(optionsSchema, options, handler, 'the options');
+  const { db = [defaultDb], onTime, ...rest } = parsed;
   const takes = on === 'changes' ? isChange : (type: string) => named.includes(type);
   const interest: Interest = {
     handler,

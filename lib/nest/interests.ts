@@ -16,6 +16,21 @@ function typesOf(nestEvents: readonly unknown[]): string[] {
   return names.map((name) => name.slice(EVENT_PREFIX.length));
 }
 
+function checkedTypesOf({ name, nestEvents }: FoundMethod, hasWildcards: boolean): string[] {
+  const types = typesOf(nestEvents);
+  for (const type of types) {
+    const event = show(EVENT_PREFIX + type);
+    if (isWildcard(type) && !hasWildcards) {
+      const fix = "EventEmitterModule.forRoot({ wildcard: true, delimiter: '.' })";
+      throw invalid(name, `${event} needs ${fix}`);
+    }
+    if (!isWildcard(type) && !isEventType(type)) {
+      throw invalid(name, `${event} is no event of Redis; use one such as "keyspace.expired"`);
+    }
+  }
+  return types;
+}
+
 /** All keys, with Redis's own timing. Without a type: whatever the server happens to send. */
 export function listenerInterest(handler: string, db: number, type?: string): Interest {
   return {
@@ -31,23 +46,15 @@ export function listenerInterest(handler: string, db: number, type?: string): In
 
 /** What `@OnEvent('keyspace.<type>')` methods want, and listeners added to the emitter by hand. */
 export function emitterInterests(methods: FoundMethod[], emitter: EventEmitter2, db: number) {
-  const hasWildcards = (emitter as { wildcard?: boolean }).wildcard === true;
+  const { wildcard, delimiter } = emitter as { wildcard?: boolean; delimiter?: string };
+  const hasWildcards = !!wildcard && delimiter === '.';
   const handlerByType = new Map<string, string>();
   for (const type of typesOf(emitter.eventNames())) {
     const isHeard = isEventType(type) || (isWildcard(type) && hasWildcards);
     if (isHeard) handlerByType.set(type, `A listener of ${EVENT_PREFIX}${type}`);
   }
-  for (const { name, nestEvents } of methods) {
-    for (const type of typesOf(nestEvents)) {
-      const event = show(EVENT_PREFIX + type);
-      if (isWildcard(type) && !hasWildcards) {
-        throw invalid(name, `${event} needs EventEmitterModule.forRoot({ wildcard: true })`);
-      }
-      if (!isWildcard(type) && !isEventType(type)) {
-        throw invalid(name, `${event} is no event of Redis; use one such as "keyspace.expired"`);
-      }
-      handlerByType.set(type, name);
-    }
+  for (const method of methods) {
+    for (const type of checkedTypesOf(method, hasWildcards)) handlerByType.set(type, method.name);
   }
   return [...handlerByType].map(([type, handler]) =>
     listenerInterest(handler, db, isWildcard(type) ? undefined : type),
@@ -56,7 +63,7 @@ export function emitterInterests(methods: FoundMethod[], emitter: EventEmitter2,
 
 /** Without `EventEmitterModule` nobody attaches `@OnEvent` methods, so they become ours. */
 export function adoptNestEvents(method: FoundMethod): FoundMethod {
-  const types = typesOf(method.nestEvents);
+  const types = checkedTypesOf(method, false);
   if (types.length === 0) return method;
   const adopted = { on: { types }, options: { onTime: false } };
   return { ...method, nestEvents: [], declarations: [...method.declarations, adopted] };

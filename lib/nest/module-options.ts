@@ -1,7 +1,16 @@
 import * as v from 'valibot';
 import { FLAG_LETTERS, without } from '../core/flags.js';
 import type { RedisConnection } from '../server/connection-source.js';
-import { flag, MAX_TIMER_MS, optionsObject, parse, text, wholeNumber } from './validation.js';
+import {
+  flag,
+  invalid,
+  MAX_DB,
+  MAX_TIMER_MS,
+  optionsObject,
+  parse,
+  text,
+  wholeNumber,
+} from './validation.js';
 
 /** The options of `KeyspaceNotificationsModule.forRoot()`. */
 export interface KeyspaceNotificationsOptions {
@@ -49,13 +58,35 @@ export interface KeyspaceNotificationsOptions {
   ledgerBudgetBytes?: number;
 }
 
+/** What ioredis would ignore, and connect to localhost: node-redis's options, a URL, a promise. */
+const FOREIGN_MEMBERS = ['url', 'socket', 'href', 'then'];
+
 function isConnection(input: unknown): boolean {
-  if (typeof input === 'string') {
-    return URL.canParse(input) && /^rediss?:\/\/[^/]+(\/\d*)?(\?.*)?$/.test(input);
-  }
-  // ioredis ignores `url`, as node-redis spells it, and would connect to localhost.
-  return typeof input === 'object' && input !== null && !Array.isArray(input) && !('url' in input);
+  if (typeof input === 'string') return isUrl(input);
+  if (typeof input !== 'object' || input === null || Array.isArray(input)) return false;
+  if ('duplicate' in input) return 'isCluster' in input;
+  return !FOREIGN_MEMBERS.some((member) => member in input);
 }
+
+function isUrl(input: string): boolean {
+  try {
+    decodeURIComponent(new URL(input).href);
+    return /^rediss?:\/\/[^/]+(\/\d*)?(\?.*)?$/.test(input);
+  } catch {
+    return false;
+  }
+}
+
+/** ioredis takes digits for a number, since both often come from the environment. */
+function numberOrDigits(min: number, max: number) {
+  const read = (input: unknown) =>
+    typeof input === 'string' && /^\d+$/.test(input) ? Number(input) : input;
+  return v.nullish(v.pipe(v.unknown(), v.transform(read), wholeNumber(min, max)));
+}
+
+const addressSchema = v.object({
+  connection: v.object({ port: numberOrDigits(1, 65_535), db: numberOrDigits(0, MAX_DB) }),
+});
 
 const FLAGS_RULE = `made of the letters ${FLAG_LETTERS}`;
 
@@ -63,7 +94,8 @@ const schema = optionsObject({
   connection: v.optional(
     v.custom<RedisConnection>(
       isConnection,
-      'a URL such as redis://host:6379/0, ioredis options (which have no `url`), a Redis or a Cluster',
+      'a URL such as redis://host:6379/0 (with its password percent-encoded), ' +
+        'ioredis options (which have no `url` or `socket`), or a Redis or Cluster of ioredis',
     ),
   ),
   configure: v.optional(
@@ -86,6 +118,13 @@ const schema = optionsObject({
 
 export type ResolvedOptions = v.InferOutput<typeof schema>;
 
-export function resolveOptions(options: unknown = {}): ResolvedOptions {
-  return parse(schema, options, 'KeyspaceNotificationsModule');
+export function resolveOptions(options: unknown): ResolvedOptions {
+  const subject = 'KeyspaceNotificationsModule';
+  if (options === undefined) {
+    const fix = 'import it once, with forRoot(), or with a useFactory that returns them';
+    throw invalid(subject, `it was given no options; ${fix}`);
+  }
+  const resolved = parse(schema, options, subject);
+  if (typeof resolved.connection === 'object') parse(addressSchema, resolved, subject);
+  return resolved;
 }

@@ -75,9 +75,9 @@ export class Publisher {
 
   private consume(type: string, emitted: Partial<KeyEvent> | undefined): void {
     const source = emitted?.keyBuffer ?? emitted?.key;
-    if (source === undefined) return;
+    if (typeof source !== 'string' && !Buffer.isBuffer(source)) return;
     const [db, key] = [emitted?.db ?? this.db, toBytes(source)];
-    const event = { ...keyEvent(db, type, key), ...emitted };
+    const event = { ...emitted, ...keyEvent(db, type, key) };
     this.router.deliver(this.router.find(db, type, key), key, event);
   }
 

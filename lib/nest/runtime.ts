@@ -4,6 +4,7 @@ import {
   type OnApplicationBootstrap,
   type OnApplicationShutdown,
   type OnModuleDestroy,
+  Optional,
 } from '@nestjs/common';
 import type { DurableHandler } from '../core/durable.js';
 import { KeyspaceError } from '../core/errors.js';
@@ -36,7 +37,8 @@ export class Runtime implements OnApplicationBootstrap, OnModuleDestroy, OnAppli
   private stopping: Promise<void> | undefined;
 
   constructor(
-    @Inject(MODULE_OPTIONS) options: unknown,
+    // Missing where the module is imported bare, which deserves a better error than Nest's.
+    @Optional() @Inject(MODULE_OPTIONS) options: unknown,
     @Inject(BACKEND_FACTORY) private readonly createBackend: BackendFactory,
     @Inject(Discovery) private readonly discovery: Discovery,
   ) {
@@ -86,6 +88,7 @@ export class Runtime implements OnApplicationBootstrap, OnModuleDestroy, OnAppli
   }
 
   private async start(): Promise<void> {
+    if (this.stopping) return;
     const { db, reporter } = this;
     const emitter = this.discovery.appEmitter();
     const found = this.discovery.methods();

@@ -3,6 +3,7 @@ import { KeyspaceError, show } from '../core/errors.js';
 
 /** The longest delay that Node's timers take. */
 export const MAX_TIMER_MS = 2 ** 31 - 1;
+export const MAX_DB = 2 ** 31 - 1;
 
 /** A schema's message completes the sentence "<option> must be ...". */
 export function wholeNumber(min: number, max = Number.MAX_SAFE_INTEGER) {
