@@ -1,0 +1,48 @@
+import { Namespace } from '../../lib/core/namespace.js';
+import { Pattern } from '../../lib/core/pattern.js';
+import { ExpiryTimer } from '../../lib/on-time/expiry-timer.js';
+import { Lifetime } from '../../lib/server/lifetime.js';
+import { Primary } from '../../lib/server/primary.js';
+import { fillKeys, onCleanup, until } from '../support/index.js';
+import { startLazyServer } from '../support/lazy-server.js';
+
+const CAPACITY = 20;
+
+async function startTimer(server) {
+  const life = new Lifetime();
+  onCleanup(() => life.end());
+  const primary = new Primary(server.connection, '', life, { db: 0, changed() {} });
+  await until(() => primary.connection);
+  const timer = new ExpiryTimer(primary, {
+    db: 0,
+    patterns: [new Pattern('order:*')],
+    namespace: new Namespace('', 'keyspace:'),
+    reporter: {},
+    capacity: () => CAPACITY,
+  });
+  void timer.run(life, true);
+  await until(() => !timer.isScanning);
+  return timer;
+}
+
+/** `DBSIZE` counts overdue keys too, until something reads them. */
+const shrinksTo = (server, size) =>
+  until(async () => (await server.call('DBSIZE')) === size, { timeoutMs: 30_000 });
+
+it('holds the nearest deadlines, and finds the others by later scans', async () => {
+  const server = await startLazyServer();
+  await fillKeys(server.admin, 50, { prefix: 'order:soon:', ttlMs: 300 });
+  await fillKeys(server.admin, 50, { prefix: 'order:later:' });
+  const timer = await startTimer(server);
+  expect(timer.deadlines.size).toBeLessThanOrEqual(CAPACITY);
+  await shrinksTo(server, 50);
+});
+
+it('finds by a scan the keys whose events came faster than it could read', async () => {
+  const server = await startLazyServer();
+  const timer = await startTimer(server);
+  await fillKeys(server.admin, 100, { prefix: 'order:', ttlMs: 50 });
+  for (let n = 0; n < 100; n++) timer.hear('expire', `order:${n}`);
+  await shrinksTo(server, 0);
+  expect(timer.deadlines.size).toBeLessThanOrEqual(CAPACITY);
+});
