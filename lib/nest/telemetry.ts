@@ -1,4 +1,4 @@
-import type { Meter, Tracer } from '@opentelemetry/api';
+import type { Meter } from '@opentelemetry/api';
 import type { DurableHandler, GroupStats } from '../core/durable.js';
 import type { Reporter } from '../core/reporter.js';
 import type { KeyspaceCounters, KeyspaceStatus } from '../core/status.js';
@@ -36,9 +36,10 @@ export class Telemetry {
 
   /** The handler, with a span around each call. */
   trace(handler: DurableHandler): DurableHandler {
-    const { SpanKind, SpanStatusCode, ROOT_CONTEXT } = this.api;
-    const tracer = this.tracer();
-    if (!tracer) return handler;
+    const { trace, ProxyTracer, SpanKind, SpanStatusCode, ROOT_CONTEXT } = this.api;
+    const tracer = trace.getTracer(SCOPE);
+    // The API hands out its stand-in only while there is no SDK.
+    if (tracer instanceof ProxyTracer) return handler;
     const call: DurableHandler['call'] = (event) => {
       const attributes = {
         'messaging.system': 'redis',
@@ -87,14 +88,6 @@ export class Telemetry {
       lateness.record(Math.max(0, ms) / 1000, group ? { group } : {});
     return observe(meter, source);
   }
-
-  /** Without an SDK a span has no valid context. This one is never ended, so never exported. */
-  private tracer(): Tracer | undefined {
-    const { trace, isSpanContextValid, ROOT_CONTEXT } = this.api;
-    const tracer = trace.getTracer(SCOPE);
-    const span = tracer.startSpan('keyspace probe', {}, ROOT_CONTEXT);
-    return isSpanContextValid(span.spanContext()) ? tracer : undefined;
-  }
 }
 
 /** The instruments read the status when they are collected, so an event pays nothing for them. */
@@ -113,7 +106,9 @@ function observe(meter: Meter, source: TelemetrySource): () => void {
   const collect: Parameters<Meter['addBatchObservableCallback']>[0] = async (result) => {
     const status = source.status();
     for (const { name, instrument } of counters) result.observe(instrument, status.counters[name]);
-    for (const { handler, waiting } of status.queues) result.observe(depth, waiting, { handler });
+    for (const [handler, waiting] of depths(status)) result.observe(depth, waiting, { handler });
+    // Waiting for Redis would hold up all of the app's metrics.
+    if (status.state === 'down') return;
     const groups = source.groups.map(async (group) => {
       const stats = await source.stats(group, STATS_TIMEOUT_MS);
       if (!stats) return;
@@ -124,4 +119,11 @@ function observe(meter: Meter, source: TelemetrySource): () => void {
   };
   meter.addBatchObservableCallback(collect, instruments);
   return () => meter.removeBatchObservableCallback(collect, instruments);
+}
+
+/** One name can have several queues, and a gauge keeps only the last value for a label. */
+function depths({ queues }: KeyspaceStatus): Map<string, number> {
+  const sums = new Map<string, number>();
+  for (const { handler, waiting } of queues) sums.set(handler, (sums.get(handler) ?? 0) + waiting);
+  return sums;
 }
