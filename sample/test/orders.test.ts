@@ -1,0 +1,74 @@
+import { type Shop, startShop } from './shop.js';
+
+const MINUTE = 60_000;
+
+let shop: Shop;
+let id: string;
+
+const order = async () => (await shop.get(`/orders/${id}`)).body;
+
+beforeEach(async () => {
+  shop = await startShop();
+  id = (await shop.post('/orders', { items: ['tea', 'cup'] })).body.id as string;
+});
+
+afterEach(() => shop.close());
+
+test('an unpaid order closes after half an hour, and releases its items', async () => {
+  await shop.keyspace.advance(30 * MINUTE - 1);
+  expect(await order()).toMatchObject({ status: 'unpaid' });
+
+  await shop.keyspace.advance(1);
+  expect(await order()).toMatchObject({ status: 'closed', released: ['tea', 'cup'] });
+});
+
+test('a paid order loses its deadline', async () => {
+  expect(await shop.post(`/orders/${id}/pay`)).toMatchObject({ code: 200 });
+
+  expect(shop.keyspace.get(`order:${id}`)).toBeUndefined();
+  expect(await order()).toMatchObject({ status: 'paid' });
+});
+
+test('an extended order closes at its new deadline', async () => {
+  await shop.post(`/orders/${id}/extend`, { payWithinMs: 60 * MINUTE });
+
+  await shop.keyspace.advance(59 * MINUTE);
+  expect(await order()).toMatchObject({ status: 'unpaid' });
+  await shop.keyspace.advance(MINUTE);
+  expect(await order()).toMatchObject({ status: 'closed' });
+});
+
+test('a closed order can be neither paid nor extended', async () => {
+  await shop.keyspace.expire(`order:${id}`);
+
+  expect(await shop.post(`/orders/${id}/pay`)).toMatchObject({ code: 409 });
+  expect(await shop.post(`/orders/${id}/extend`)).toMatchObject({ code: 409 });
+});
+
+test('an expiry that comes after the payment changes nothing', async () => {
+  await shop.post(`/orders/${id}/pay`);
+
+  await shop.keyspace.expire(`order:${id}`, { value: '["tea","cup"]' });
+  expect(await order()).toMatchObject({ status: 'paid' });
+});
+
+test('closing is tried again when the database was down', async () => {
+  shop.database.isDown = true;
+  await shop.keyspace.expire(`order:${id}`);
+  expect(shop.keyspace.errors).toMatchObject([{ handler: 'OrdersService.close' }]);
+
+  shop.database.isDown = false;
+  await shop.keyspace.advance(MINUTE);
+  expect(await order()).toMatchObject({ status: 'closed' });
+});
+
+test('bad requests are refused', async () => {
+  expect(await shop.post('/orders', { items: 'tea' })).toMatchObject({ code: 400 });
+  expect(await shop.post('/orders', { items: [], payWithinMs: -1 })).toMatchObject({ code: 400 });
+  expect(await shop.post('/orders/unknown/pay')).toMatchObject({ code: 404 });
+});
+
+test('/health reports the module', async () => {
+  const { body } = await shop.get('/health');
+  expect(body).toMatchObject({ status: 'ok', details: { keyspace: { status: 'up' } } });
+});
