@@ -119,7 +119,8 @@ export class MemoryGroup {
     this.context.reporter.failure({ handler: handler.name, error, event });
     if (attempt < handler.attempts) {
       this.retrying++;
-      this.clock.after(retryDelay(handler.backoffMs, attempt), () => {
+      // Without jitter, so that a test knows when the retry comes.
+      this.clock.after(retryDelay(handler.backoffMs, attempt, 0), () => {
         this.retrying--;
         this.enqueue({ ...expiry, attempt: attempt + 1 });
       });
