@@ -1,0 +1,119 @@
+import { setTimeout as pause } from 'node:timers/promises';
+import { TcpProxy, until } from '../support/index.js';
+import { Replica } from '../support/replica.js';
+import { choose, PATIENCE_MS } from './site.js';
+
+const MOST_REPLICAS = 3;
+
+/** The processes of a run, and what can befall them: replicas, and a service that only writes. */
+export class Fleet {
+  /** The replicas that have booted and were not told to end. */
+  #up = [];
+  #all = [];
+  #producer;
+  #proxies = new Map();
+  #site;
+  #plan;
+
+  static async start(site, plan) {
+    const fleet = new Fleet(site, plan);
+    await Promise.all([
+      ...plan.replicas.map((behaviour) => fleet.start({ behaviour })),
+      fleet.#launch({ durable: [] }).then((producer) => (fleet.#producer = producer)),
+    ]);
+    return fleet;
+  }
+
+  constructor(site, plan) {
+    this.#site = site;
+    this.#plan = plan;
+  }
+
+  /** Any process that is up. */
+  member(choice) {
+    return choose([this.#producer, ...this.#up], choice);
+  }
+
+  calls() {
+    return this.#all.flatMap((replica) => replica.calls());
+  }
+
+  /** Leaves at least one replica at work. */
+  async recover() {
+    if (this.#up.length === 0) await this.start({});
+  }
+
+  async start({ behaviour }) {
+    if (this.#up.length >= MOST_REPLICAS) return;
+    // A lease that a slow machine let lapse would be a fault.
+    const leaseMs = this.#plan.isFaultless ? PATIENCE_MS : 500;
+    const settings = { leaseMs, attempts: 1000, backoffMs: 10 };
+    const durable = this.#plan.groups.map((group) => ({ ...group, ...settings }));
+    this.#up.push(await this.#launch({ durable, behaviour }));
+  }
+
+  async stop({ choice }) {
+    await this.#retire(choose(this.#up, choice))?.stop();
+  }
+
+  /** In mid-handler, if a handler runs within `lastsMs`. */
+  async kill({ choice, lastsMs }) {
+    const isBusy = (replica) => replica.calls().some(({ outcome }) => !outcome);
+    const busy = await until(() => this.#up.find(isBusy), { timeoutMs: lastsMs }).catch(() => {});
+    await this.#retire(busy ?? choose(this.#up, choice))?.kill();
+  }
+
+  async downtime(event) {
+    await Promise.all(this.#up.splice(0).map((replica) => replica.stop()));
+    await this.start(event);
+  }
+
+  async blackout(event) {
+    await Promise.all(this.#up.splice(0).map((replica) => replica.kill()));
+    await this.start(event);
+  }
+
+  async freeze({ choice, lastsMs }) {
+    const replica = choose(this.#up, choice);
+    replica?.pause();
+    await pause(lastsMs);
+    replica?.resume();
+  }
+
+  cut({ choice }) {
+    this.#proxies.get(this.member(choice)).cut();
+  }
+
+  async outage({ choice, lastsMs }) {
+    const proxy = this.#proxies.get(this.member(choice));
+    proxy.refuse();
+    proxy.cut();
+    await pause(lastsMs);
+    await proxy.accept();
+  }
+
+  async loseReply({ lastsMs }) {
+    const proxies = [this.#producer, ...this.#up].map((member) => this.#proxies.get(member));
+    const drops = proxies.map((proxy) => proxy.dropNextReply(/evalsha/i));
+    await Promise.race([Promise.all(drops), pause(lastsMs)]);
+  }
+
+  #retire(replica) {
+    this.#up = this.#up.filter((other) => other !== replica);
+    return replica;
+  }
+
+  async #launch(options) {
+    const { cluster, nodes } = this.#site;
+    const proxy = this.#plan.kind === 'faults' ? await TcpProxy.start(nodes[0]) : undefined;
+    const replica = await Replica.start({
+      ...(cluster ? { seeds: cluster.seeds } : { connection: (proxy ?? nodes[0]).connection }),
+      module: { bootTimeoutMs: PATIENCE_MS },
+      program: this.#plan.program,
+      ...options,
+    });
+    this.#all.push(replica);
+    this.#proxies.set(replica, proxy);
+    return replica;
+  }
+}

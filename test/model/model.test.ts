@@ -1,0 +1,66 @@
+// Made-up histories show where the model draws each line.
+import { judge } from './model.js';
+
+const CALM = { isFaultless: true, isAlwaysHeard: true, horizon: 1000 };
+const FAULTY = { isFaultless: false, isAlwaysHeard: false, horizon: 1000 };
+
+function step(action, [from, to = from], result, value?, deadline?) {
+  const timed = deadline && { deadline: { from: deadline, to: deadline } };
+  return { action, key: 'k', ran: { from, to }, result, value, ...timed };
+}
+
+const set = step('set', [0], true, 'one', 100);
+const setByOther = step('SET', [0], true, 'one', 100);
+const call = {
+  key: 'k',
+  id: 'a',
+  value: 'one',
+  attempt: 1,
+  expiredAt: 100,
+  startedAt: 101,
+  outcome: 'done',
+};
+const second = { ...call, attempt: 2, startedAt: 200 };
+const cutShort = { ...call, outcome: undefined };
+const deleted = step('DEL', [50], true);
+
+test.each([
+  ['a delivery', CALM, [set], [call]],
+  ['a retry', CALM, [set], [{ ...call, outcome: 'threw' }, second]],
+  ['a repeat after a fault', FAULTY, [set], [call, second]],
+  ['a cancel that wins a race', CALM, [set, step('cancel', [90, 110], true)], []],
+  ['a cancel that loses a race', CALM, [set, step('cancel', [90, 110], false)], [call]],
+  ['a lost cancel that ran', FAULTY, [set, step('cancel', [50], 'unknown')], []],
+  ['a lost cancel that did not', FAULTY, [set, step('cancel', [50], 'unknown')], [call]],
+  ['no value for a key that was never read', CALM, [setByOther], [{ ...call, value: undefined }]],
+  ['no call for a key that was never heard', FAULTY, [setByOther], []],
+  ['a call after a DEL that was not read in time', FAULTY, [set, deleted], [call]],
+])('the model allows %s', (_name, rules, steps, calls) => {
+  expect(judge(['k'], steps, calls, rules)).toBeUndefined();
+});
+
+test.each([
+  ['a loss', FAULTY, [set], []],
+  ['the loss of an adopted key', FAULTY, [setByOther, step('read', [10], true)], []],
+  ['the loss of a key that was heard', CALM, [setByOther], []],
+  ['an early call', FAULTY, [set], [{ ...call, startedAt: 99, expiredAt: 99 }]],
+  ['a wrong value', FAULTY, [set], [{ ...call, value: undefined }]],
+  ['a wrong expiredAt', FAULTY, [set], [{ ...call, expiredAt: 99 }]],
+  ['a repeat without a fault', CALM, [set], [call, second]],
+  ['a repeat under a new id', FAULTY, [set], [call, { ...second, id: 'b' }]],
+  ['work that is not taken over', FAULTY, [set], [cutShort]],
+  ['a call after a true cancel', FAULTY, [set, step('cancel', [90, 110], true)], [call]],
+  ['no call after a false cancel', FAULTY, [set, step('cancel', [90, 110], false)], []],
+  ['a false cancel in good time', FAULTY, [set, step('cancel', [50], false)], [call]],
+  ['a true cancel after the deadline', FAULTY, [set, step('cancel', [150], true)], []],
+  [
+    'a passed deadline that a new set() swallows',
+    FAULTY,
+    [set, step('set', [150], true, 'two', 160)],
+    [{ ...call, value: 'two', expiredAt: 160, startedAt: 161 }],
+  ],
+  ['a call after a DEL that was read', FAULTY, [set, deleted, step('read', [60], false)], [call]],
+  ['a call for a key that lives on', FAULTY, [set, step('PERSIST', [50], true)], [call]],
+])('the model refuses %s', (_name, rules, steps, calls) => {
+  expect(judge(['k'], steps, calls, rules)).toEqual(expect.any(String));
+});

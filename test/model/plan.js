@@ -1,0 +1,101 @@
+// Everything that a run will do, drawn from its seed. Only the timing differs between two runs.
+
+/** A TTL that outlasts any run. */
+export const FAR_MS = 3_600_000;
+
+const OWN_ACTIONS = ['set', 'set', 'expire', 'cancel'];
+const PLAIN_ACTIONS = ['SET', 'SET', 'DEL', 'PERSIST', 'PEXPIRE', 'PEXPIRE', 'RENAME', 'HSET'];
+const OPENINGS = [['set'], ['set'], ['SET'], ['HSET', 'PEXPIRE']];
+
+/** Hash tags, which keep a story's two keys in one slot. Resharding spares the first four. */
+export const TAGS = Array.from({ length: 12 }, (_, index) => `t${index}`);
+export const MOVING_TAGS = TAGS.slice(4);
+
+const LINK_FAULTS = ['cut', 'outage', 'loseReply'];
+const PROCESS_FAULTS = ['kill', 'kill', 'freeze', 'stop', 'start', 'blackout'];
+
+/** The events that may befall a run of each kind. */
+export const KINDS = {
+  calm: [],
+  deploys: ['start', 'stop', 'downtime'],
+  faults: [...PROCESS_FAULTS, ...LINK_FAULTS, 'crashServer'],
+  cluster: [...PROCESS_FAULTS, 'killLinks', 'failover', 'killPrimary', 'reshard', 'reshard'],
+};
+
+/** Mulberry32. */
+function randomFrom(seed) {
+  let state = seed;
+  const next = () => {
+    state = (state + 0x6d2b79f5) | 0;
+    let bits = Math.imul(state ^ (state >>> 15), state | 1);
+    bits ^= bits + Math.imul(bits ^ (bits >>> 7), bits | 61);
+    return ((bits ^ (bits >>> 14)) >>> 0) / 2 ** 32;
+  };
+  const between = (least, most) => least + Math.floor(next() * (most - least + 1));
+  return { between, pick: (items) => items[between(0, items.length - 1)] };
+}
+
+/**
+ * @param {keyof typeof KINDS} kind
+ * @param {number} seed Even: other clients write too. Odd: a second group has `watch: false`.
+ * @param {string[]} [events] By default, a dozen drawn from the kind's.
+ */
+export function planRun(kind, seed, events) {
+  const { between, pick } = randomFrom(seed);
+  const behaviour = () => ({ delayMs: pick([0, 5, 40]), failAttempts: pick([0, 0, 1, 2]) });
+  const drawn = Array.from({ length: KINDS[kind].length && 12 }, () => pick(KINDS[kind]));
+  const hasOtherClient = seed % 2 === 0;
+  return {
+    kind,
+    seed,
+    isAlwaysHeard: kind === 'calm',
+    isFaultless: kind === 'calm' || kind === 'deploys',
+    groups: [
+      { group: 'watching', watch: true },
+      ...(hasOtherClient ? [] : [{ group: 'blind', watch: false }]),
+    ],
+    replicas: [behaviour(), { ...behaviour(), failAttempts: 1 }],
+    events: (events ?? drawn).map((type) => ({
+      type,
+      afterMs: between(50, 300),
+      lastsMs: between(50, 800),
+      choice: between(0, 999),
+      behaviour: behaviour(),
+    })),
+    /** More are told for as long as the events go on. */
+    leastStories: 200,
+    story: (index) => planStory(seed, index, hasOtherClient),
+  };
+}
+
+/** A few steps, one after another, on two keys that no other story touches. */
+function planStory(seed, index, hasOtherClient) {
+  const { between, pick } = randomFrom(Math.imul(seed, 1_000_003) + Math.imul(index, 7919));
+  const tag = pick(TAGS);
+  const keys = ['a', 'b'].map((name) => `order:{${tag}}${index}${name}`);
+  const isShared = hasOtherClient && between(0, 3) > 0;
+  const choices = isShared ? [...OWN_ACTIONS, ...PLAIN_ACTIONS] : OWN_ACTIONS;
+  const actions = [
+    ...(isShared ? pick(OPENINGS) : ['set']),
+    ...Array.from({ length: between(0, 5) }, () => pick(choices)),
+  ];
+  let [key, other] = keys;
+  const steps = actions.map((action, at) => {
+    const isOwn = OWN_ACTIONS.includes(action);
+    const shortest = isOwn ? pick([0, -50, 1]) : pick([1, 1000]);
+    const step = {
+      action,
+      key,
+      ...(action === 'RENAME' && { target: other }),
+      value: `v${index}.${at}`,
+      ttlMs: pick([shortest, between(2, 30), between(30, 150), between(150, 400), FAR_MS]),
+      isAbsolute: between(0, 2) === 0,
+      writer: between(0, 999),
+      pause: pick(['none', 'brief', 'untilDeadline', isOwn ? 'brief' : 'untilRead']),
+      jitterMs: between(-3, 3),
+    };
+    if (action === 'RENAME' && between(0, 2) > 0) [key, other] = [other, key];
+    return step;
+  });
+  return { tag, keys, isShared, steps };
+}

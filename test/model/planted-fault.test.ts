@@ -1,0 +1,55 @@
+// The model test is worth something only if it fails on a package that is broken.
+import { cpSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { onCleanup } from '../support/index.js';
+import { makeTempFolder } from '../support/temp-folder.js';
+import { planRun } from './plan.js';
+import { run } from './run.js';
+
+const ROOT = fileURLToPath(new URL('../..', import.meta.url));
+const PROGRAM = 'test/support/replica-process.js';
+const TIMEOUT_MS = 300_000;
+
+/** Copies the built package, patches one of its scripts, and gives a replica that imports it. */
+function plant(script, sound, faulty) {
+  const copy = makeTempFolder();
+  onCleanup(() => copy.remove());
+  for (const path of ['package.json', 'dist/esm', PROGRAM]) {
+    cpSync(join(ROOT, path), join(copy.path, path), { recursive: true });
+  }
+  symlinkSync(join(ROOT, 'node_modules'), join(copy.path, 'node_modules'));
+  const file = join(copy.path, 'dist/esm/durable/scripts', script);
+  const source = readFileSync(file, 'utf8');
+  expect(source).toMatch(sound);
+  writeFileSync(file, source.replace(sound, faulty));
+  return join(copy.path, PROGRAM);
+}
+
+test(
+  'the model finds a cancel() that leaves the record',
+  async () => {
+    const program = plant('write.js', /(function actions\.cancel.*?)unschedule\(.*?\)/s, '$1');
+    const plan = { ...planRun('calm', 1), replicas: [{}], leastStories: 100, program };
+
+    const { problems } = await run(plan, { graceMs: 300 });
+
+    // On a machine so slow that only the distant deadlines get cancelled, their records stay.
+    expect(problems.join('\n')).toMatch(/no expiry|wrong answer|Left in Redis/);
+  },
+  TIMEOUT_MS,
+);
+
+test(
+  "the model finds that a dead replica's work is dropped",
+  async () => {
+    const program = plant('offer.js', /ipairs\(decodeAll\(blob\)\)/, 'ipairs({})');
+    const kill = { type: 'kill', afterMs: 0, lastsMs: 60_000, choice: 0 };
+    const changes = { replicas: [{ hold: true }], events: [kill], leastStories: 24, program };
+
+    const { problems } = await run({ ...planRun('faults', 1), ...changes }, { graceMs: 300 });
+
+    expect(problems.join('\n')).toContain('a delivery never succeeded');
+  },
+  TIMEOUT_MS,
+);

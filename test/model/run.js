@@ -1,0 +1,130 @@
+import { setTimeout as pause } from 'node:timers/promises';
+import { until } from '../support/index.js';
+import { Fleet } from './fleet.js';
+import { compareWithRecord, leftovers, unfinished } from './ledger.js';
+import { judge } from './model.js';
+import { FAR_MS } from './plan.js';
+import { PATIENCE_MS, Site } from './site.js';
+import { maySlip, tell } from './story.js';
+
+const STORIES_AT_ONCE = 24;
+
+/**
+ * Carries out a plan against real servers and processes, and has the model judge it.
+ * @param {ReturnType<import('./plan.js').planRun>} plan
+ * @param {{ graceMs?: number }} [options] For how long calls may trail a ledger that looks drained.
+ */
+export async function run(plan, { graceMs = 20_000 } = {}) {
+  const site = await Site.start(plan.kind === 'cluster');
+  const fleet = await Fleet.start(site, plan);
+  const rules = { ...plan, horizon: (await site.now()) + FAR_MS / 2 };
+  const stories = await play(plan, site, fleet);
+  await fleet.recover();
+
+  const keys = stories.flatMap((story) => story.keys);
+  const violations = () => judgeAll(stories, fleet.calls(), site, rules);
+  const checks = [
+    () => eventually('Not adopted', () => unadopted(keys, site, plan), PATIENCE_MS),
+    () => eventually('Not drained', () => unfinished(site, rules.horizon), PATIENCE_MS),
+    () => eventually('Broken promise', violations, graceMs),
+    () => cancelAll(keys, fleet),
+    () => eventually('Left in Redis', () => leftovers(site), graceMs),
+    () => eventually('Broken promise', violations, graceMs),
+  ];
+  let problems = [];
+  for (const check of checks) if (problems.length === 0) problems = await check();
+
+  const steps = stories.flatMap((story) => story.history);
+  const size = {
+    stories: stories.length,
+    steps: steps.length,
+    unknownOutcomes: steps.filter(({ result }) => result === 'unknown').length,
+    events: plan.events.length,
+    calls: fleet.calls().length,
+  };
+  return { problems, size };
+}
+
+async function play(plan, site, fleet) {
+  const stories = [];
+  let isEventful = true;
+  const befall = async () => {
+    for (const event of plan.events) {
+      await pause(event.afterMs);
+      await (event.type in fleet ? fleet : site)[event.type](event);
+    }
+  };
+  const narrate = async () => {
+    while (isEventful || stories.length < plan.leastStories) {
+      const story = plan.story(stories.length);
+      stories.push(story);
+      story.history = await tell(story, site, fleet);
+    }
+  };
+  await Promise.all([
+    befall().finally(() => (isEventful = false)),
+    ...Array.from({ length: STORIES_AT_ONCE }, narrate),
+  ]);
+  return stories;
+}
+
+/** Waits for `find` to find nothing, and otherwise gives what it found last. */
+async function eventually(label, find, timeoutMs) {
+  let found = await find();
+  if (found.length === 0) return [];
+  const isClear = async () => (found = await find()).length === 0;
+  await until(isClear, { timeoutMs, intervalMs: 50 }).catch(() => {});
+  return found.map((item) => `${label}: ${item}`);
+}
+
+/** P4. The record of a key that was deleted unheard may stay: in doubt, it is delivered. */
+async function unadopted(keys, site, { isAlwaysHeard }) {
+  const states = await Promise.all(keys.map((key) => compareWithRecord(site, key)));
+  const isBehind = ({ exists, agrees, isKept }) => !agrees && !isKept && (exists || isAlwaysHeard);
+  return keys.filter((_, index) => isBehind(states[index]));
+}
+
+async function cancelAll(keys, fleet) {
+  // A link may still be coming back, or a reply be due to get lost.
+  const cancel = async (key) => (await fleet.member(0).keys('cancel', key)) !== undefined;
+  await Promise.all(keys.map((key) => until(() => cancel(key), { timeoutMs: PATIENCE_MS })));
+  return [];
+}
+
+function judgeAll(stories, calls, site, rules) {
+  const byKey = new Map(stories.flatMap(({ keys }) => keys.map((key) => [key, []])));
+  const keyOfId = new Map();
+  const problems = [];
+  for (const call of calls) {
+    byKey.get(call.key).push(call);
+    const name = `${call.group} ${call.id}`;
+    if ((keyOfId.get(name) ?? call.key) !== call.key) problems.push(`two keys share ${name}`);
+    keyOfId.set(name, call.key);
+  }
+  for (const story of stories) {
+    for (const { group, watch } of rules.groups) {
+      // A group that does not watch cannot learn that Redis has postponed a deadline.
+      if (!watch && maySlip(site, story)) continue;
+      const own = story.keys.flatMap((key) => byKey.get(key)).filter((c) => c.group === group);
+      const problem = judge(story.keys, story.history, own, rules);
+      if (problem) problems.push(`${problem}, in group ${group}\n${timeline(story.history, own)}`);
+    }
+  }
+  return problems;
+}
+
+function timeline(steps, calls) {
+  const start = steps[0]?.ran.from ?? 0;
+  const span = ({ from, to }) => `${from - start}..${to - start}`;
+  return [
+    ...steps.map(({ ran, action, key, target, value, deadline, result }) => {
+      const words = [action, key, target ?? value, deadline && `until ${span(deadline)}`];
+      return `  ${span(ran)} ${words.filter(Boolean).join(' ')}: ${result}`;
+    }),
+    ...calls.map(
+      ({ startedAt, key, value, expiredAt, id, attempt, outcome }) =>
+        `  ${startedAt - start} call for ${key} ${JSON.stringify(value)}, expired at ` +
+        `${expiredAt - start}, id ${id}, attempt ${attempt}: ${outcome ?? 'cut short'}`,
+    ),
+  ].join('\n');
+}

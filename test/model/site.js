@@ -1,0 +1,121 @@
+import { setTimeout as pause } from 'node:timers/promises';
+import slotOf from 'cluster-key-slot';
+import { caughtUp, RedisCluster, RedisServer, toArgs, until } from '../support/index.js';
+import { MOVING_TAGS } from './plan.js';
+
+const CLIENT_NAME = 'model';
+const NOT_RUN = /^(MOVED|ASK|TRYAGAIN|CLUSTERDOWN|LOADING|READONLY|UNBLOCKED) /;
+export const PATIENCE_MS = 60_000;
+
+/** The Redis of a run, standalone or Cluster: plain access to it, and what can befall it. */
+export class Site {
+  #clients = new Map();
+  #owners = new Map();
+
+  static async start(isCluster) {
+    if (isCluster) {
+      // Only the run's own events change roles, however slow the machine is.
+      const cluster = await RedisCluster.start({ replicas: 1, nodeTimeoutMs: PATIENCE_MS });
+      return new Site(cluster.nodes, cluster);
+    }
+    // Every acknowledged write has reached the kernel, and so outlives the process.
+    const args = toArgs({ appendonly: 'yes', appendfsync: 'no' });
+    return new Site([await RedisServer.start({ args })]);
+  }
+
+  constructor(nodes, cluster) {
+    this.nodes = nodes;
+    this.cluster = cluster;
+  }
+
+  /** The server's clock, in whole milliseconds. */
+  async now() {
+    const read = async () => this.nodes.find((node) => node.running).call('TIME');
+    const [seconds, micros] = await read().catch(() => until(read, { timeoutMs: PATIENCE_MS }));
+    return Number(seconds) * 1000 + Math.floor(micros / 1000);
+  }
+
+  /**
+   * Runs a command, at most once, on the node that has the key. Strings in the reply are Buffers.
+   * Rejects with the code `OUTCOME_UNKNOWN` if the reply is lost.
+   */
+  async send(key, command, ...args) {
+    const slot = slotOf(key);
+    for (const giveUpAt = performance.now() + PATIENCE_MS; performance.now() < giveUpAt;) {
+      const owner = this.#owners.get(slot);
+      const client = this.#clientOf(owner?.running ? owner : this.nodes.find((n) => n.running));
+      try {
+        if (client?.status === 'ready') return await client.callBuffer(command, ...args);
+      } catch (error) {
+        if (error.name !== 'ReplyError') throw Object.assign(error, { code: 'OUTCOME_UNKNOWN' });
+        if (!NOT_RUN.test(error.message)) throw error;
+        const port = Number(/^MOVED .*:(\d+)$/.exec(error.message)?.[1]);
+        const named = this.nodes.find((node) => node.port === port);
+        if (named) this.#owners.set(slot, named);
+      }
+      await pause(5);
+    }
+    throw new Error(`No node would run ${command} on ${key}`);
+  }
+
+  /** The names of the module's own keys. */
+  async ledgerKeys() {
+    const primaries = (await this.cluster?.primaries()) ?? this.nodes;
+    return (await Promise.all(primaries.map((node) => node.call('KEYS', 'keyspace:*')))).flat();
+  }
+
+  async crashServer({ lastsMs }) {
+    await this.nodes[0].kill();
+    await pause(lastsMs);
+    await this.nodes[0].restart();
+  }
+
+  async killLinks({ choice }) {
+    const node = choose(await this.cluster.primaries(), choice);
+    const own = await node.call('CLIENT', 'ID');
+    const list = await node.call('CLIENT', 'LIST', 'TYPE', choose(['pubsub', 'normal'], choice));
+    for (const [line, id] of list.matchAll(/^id=(\d+) .*/gm)) {
+      if (Number(id) === own || line.includes(` name=${CLIENT_NAME} `)) continue;
+      await node.call('CLIENT', 'KILL', 'ID', id);
+    }
+  }
+
+  async failover({ choice }) {
+    await this.cluster.failover(choose(await this.cluster.replicas(), choice));
+  }
+
+  /** Only what Redis keeps is promised, so the replica has every write before the kill. */
+  async killPrimary({ choice }) {
+    const replica = choose(await this.cluster.replicas(), choice);
+    const primary = await this.cluster.primaryOf(replica);
+    await caughtUp(replica, primary);
+    await primary.call('CLIENT', 'PAUSE', PATIENCE_MS, 'WRITE');
+    await caughtUp(replica, primary);
+    await primary.kill();
+    await this.cluster.failover(replica);
+    await primary.restart();
+    await caughtUp(primary, replica);
+    await this.cluster.settled();
+  }
+
+  /** Moves three slots with stories in them, and now and then the registry's. */
+  async reshard({ choice, lastsMs }) {
+    const tags = [0, 1, 2].map((offset) => choose([...MOVING_TAGS, 'groups'], choice + offset));
+    const target = choose(await this.cluster.primaries(), choice >> 4);
+    const slots = tags.map((tag) => slotOf(tag));
+    await this.cluster.moveSlots(slots, target, { midway: () => pause(lastsMs / 8) });
+  }
+
+  #clientOf(node) {
+    if (node && !this.#clients.has(node)) {
+      const atMostOnce = { maxRetriesPerRequest: 0, autoResendUnfulfilledCommands: false };
+      const options = { ...atMostOnce, enableOfflineQueue: false, connectionName: CLIENT_NAME };
+      this.#clients.set(node, node.client(options));
+    }
+    return this.#clients.get(node);
+  }
+}
+
+export function choose(items, choice) {
+  return items[choice % items.length];
+}

@@ -1,0 +1,86 @@
+// Carries out a story's steps, and notes for the model when each ran and what it answered.
+import { setTimeout as pause } from 'node:timers/promises';
+import { compareWithRecord } from './ledger.js';
+import { FAR_MS, MOVING_TAGS } from './plan.js';
+import { PATIENCE_MS } from './site.js';
+
+const READ_TRIES = 20;
+
+const COMMANDS = {
+  SET: ({ value, ttlMs }) => [value, ...(ttlMs % 1000 ? ['PX', ttlMs] : ['EX', ttlMs / 1000])],
+  DEL: () => [],
+  PERSIST: () => [],
+  PEXPIRE: ({ ttlMs }) => [ttlMs],
+  RENAME: ({ target }) => [target],
+  HSET: ({ value }) => [value, '1'],
+};
+
+/**
+ * Whether Redis itself may postpone the story's deadlines. MIGRATE passes a TTL on as a duration,
+ * and so does the replication of Redis 6.2 for other clients' commands.
+ */
+export function maySlip(site, { tag, isShared }) {
+  return !!site.cluster && (isShared || MOVING_TAGS.includes(tag));
+}
+
+/** @returns {Promise<import('./model.js').Step[]>} */
+export async function tell(story, site, fleet) {
+  const slip = maySlip(site, story) ? PATIENCE_MS : 0;
+  const steps = [];
+  for (const planned of story.steps) {
+    const { action, key, target, value, ttlMs } = planned;
+    const from = await site.now();
+    const isAbsolute = !COMMANDS[action] && (planned.isAbsolute || ttlMs < 0);
+    const result = await (
+      COMMANDS[action]
+        ? sendCommand(site, planned)
+        : callModule(fleet, planned, isAbsolute ? { at: from + ttlMs } : { ttlMs })
+    ).catch(classify);
+    if (result === 'refused') continue;
+
+    // A request without a reply may still be on its way, so no later step could be ordered.
+    const to = result === 'unknown' ? from + PATIENCE_MS : await site.now();
+    const deadline = { from: from + ttlMs, to: (isAbsolute ? from : to) + ttlMs + slip };
+    const timed = /^(set|expire|SET|PEXPIRE)$/.test(action) && { deadline };
+    steps.push({ action, key, target, value, ...timed, ran: { from, to }, result });
+    if (result === 'unknown') break;
+
+    if (planned.pause === 'brief') await pause(20 + 5 * planned.jitterMs);
+    if (planned.pause === 'untilDeadline' && ttlMs < FAR_MS) {
+      await pause(Math.max(deadline.from + planned.jitterMs - to, 0));
+    }
+    if (planned.pause === 'untilRead' || (COMMANDS[action] && planned === story.steps.at(-1))) {
+      for (const name of target ? [key, target] : [key]) steps.push(...(await read(site, name)));
+    }
+  }
+  return steps;
+}
+
+async function callModule(fleet, { action, key, value, writer }, deadline) {
+  const args = { set: [value, deadline], expire: [deadline], cancel: [] }[action];
+  return (await fleet.member(writer).keys(action, key, ...args)) ?? true;
+}
+
+async function sendCommand(site, step) {
+  const { action, key } = step;
+  return (await site.send(key, action, key, ...COMMANDS[action](step))) !== 0;
+}
+
+function classify(error) {
+  if (error.code === 'OUTCOME_UNKNOWN' || error.code === 'REPLICA_GONE') return 'unknown';
+  if (error.code === 'UNAVAILABLE') return 'refused';
+  if (/^(WRONGTYPE|ERR no such key)/.test(error.message)) return false;
+  throw error;
+}
+
+/** Gives the replicas a moment to read the key. If they do, the model is strict from there on. */
+async function read(site, key) {
+  for (let tries = 0; tries < READ_TRIES; tries++) {
+    const from = await site.now();
+    const { exists, agrees } = await compareWithRecord(site, key).catch(classify);
+    if (agrees)
+      return [{ action: 'read', key, ran: { from, to: await site.now() }, result: exists }];
+    await pause(5);
+  }
+  return [];
+}
