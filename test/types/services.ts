@@ -1,0 +1,36 @@
+import type { HealthCheckService } from '@nestjs/terminus';
+import type { TestingModule, TestingModuleBuilder } from '@nestjs/testing';
+import {
+  type ExpiringKeys,
+  type KeyspaceHealth,
+  KeyspaceNotificationsModule,
+} from '../../lib/index.js';
+import type { KeyspaceTester } from '../../lib/testing/index.js';
+
+export async function deadlines(keys: ExpiringKeys) {
+  await keys.set('a', '', { ttlMs: 1 });
+  await keys.set('a', '', { at: new Date() });
+  // @ts-expect-error One or the other.
+  await keys.set('a', '', { ttlMs: 1, at: new Date() });
+  // @ts-expect-error A bare number has no unit.
+  await keys.expire('a', 1000);
+}
+
+export function health(terminus: HealthCheckService, keyspace: KeyspaceHealth) {
+  return terminus.check([() => keyspace.check('keyspace')]);
+}
+
+export function options() {
+  KeyspaceNotificationsModule.forRootAsync({ useFactory: () => ({ configure: 'merge' }) });
+  // @ts-expect-error No such mode.
+  KeyspaceNotificationsModule.forRoot({ configure: 'always' });
+}
+
+export async function tester(
+  keyspace: KeyspaceTester,
+  builder: TestingModuleBuilder,
+): Promise<TestingModule> {
+  // @ts-expect-error No such event.
+  await keyspace.emit('expird', 'a');
+  return keyspace.attach(builder).compile();
+}
