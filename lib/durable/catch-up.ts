@@ -9,6 +9,8 @@ import { readStorageFacts } from './storage-facts.js';
 
 const PAGE_SIZE = 1000;
 const PATIENCE_MS = 60_000;
+/** A scan waits for each page to be adopted, but one slot in migration must not stop it. */
+const PAGE_WAIT_MS = 250;
 
 export interface Watched {
   adoptions: readonly Adoption[];
@@ -30,7 +32,7 @@ export async function catchUp(ledger: Ledger, primary: Primary, pace: Pace, watc
   }
   await primary.scanner.scan(pace, ledger.layout.namespace, patterns, async (keys) => {
     for (const key of keys) for (const { target } of index.find(key)) target.recheck(key);
-    await Promise.all(adoptions.map((adoption) => adoption.flushed()));
+    await pace.life.within(PAGE_WAIT_MS, Promise.all(adoptions.map((each) => each.flushed())));
   });
 }
 
@@ -55,9 +57,11 @@ async function findDeleted(
     }
     if (keys.length > 0) {
       const names = keys.map((key) => toArgument(layout.namespace.toServer(key)));
-      const found = await topology.run(bucket, 0, (connection) => connection.send('exists', names));
+      const found = await topology
+        .run(bucket, 0, (connection) => connection.send('exists', names))
+        .catch(() => 0);
       if (found !== keys.length) for (const key of keys) adoption.recheck(key);
-      await adoption.flushed();
+      await pace.life.within(PAGE_WAIT_MS, adoption.flushed());
     }
     cursor = next.toString();
     return cursor !== '0';

@@ -142,6 +142,7 @@ export class Durability {
     await this.upkeep.checkPrimaries().catch((error: unknown) => {
       if (!isTransient(error)) throw error;
     });
+    await registry.register(patienceMs);
   }
 
   private startWorkers(): void {

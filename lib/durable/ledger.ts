@@ -1,5 +1,5 @@
 import { type Bytes, toArgument } from '../core/bytes.js';
-import { asKeyspaceError, isTransient, type KeyspaceError } from '../core/errors.js';
+import { asKeyspaceError, hasCode, isTransient, type KeyspaceError } from '../core/errors.js';
 import type { Namespace } from '../core/namespace.js';
 import type { Reporter } from '../core/reporter.js';
 import type { Argument, Connection } from '../server/connection.js';
@@ -86,7 +86,12 @@ export class Ledger {
       this.runOn(script, call, primary, connection);
     return call.isRepeatable
       ? this.topology.runRepeatable(bucket, patienceMs, commands)
-      : this.topology.run(bucket, patienceMs, commands);
+      : this.topology.run(bucket, patienceMs, commands).catch((error: unknown) => {
+          // The script may have added work, so a worker has to look.
+          const groups = hasCode(error, 'OUTCOME_UNKNOWN') ? call.groups : [];
+          for (const group of groups) this.schedule.note(group, bucket, 0);
+          throw error;
+        });
   }
 
   /** Runs the script on that very connection, or not at all. */

@@ -4,7 +4,7 @@ import type { DurableHandler } from '../core/durable.js';
 import { matchAny } from '../core/pattern.js';
 import type { Lifetime } from '../server/lifetime.js';
 import type { Ledger } from './ledger.js';
-import { OFFER } from './scripts/offer.js';
+import { HOLD_MS, OFFER } from './scripts/offer.js';
 
 /** Events announce new work to a group that watches; polling only backs them up. */
 const POLL_MS = { watching: 1000, blind: 200 };
@@ -24,6 +24,7 @@ export class Offers {
   private dueAt = Infinity;
   private isPollDue = true;
   private isFetching = false;
+  private passedOverAt = -Infinity;
   private timer: NodeJS.Timeout | undefined;
   private timerFor = Infinity;
 
@@ -74,7 +75,7 @@ export class Offers {
       .visitDue(this.handler.group, Math.max(limit, 0), (bucket, share) =>
         this.visit(bucket, share),
       )
-      .then((next) => this.expect(next), this.ledger.failed)
+      .then((next) => this.expect(next + this.courtesy()), this.ledger.failed)
       .finally(() => {
         this.isFetching = false;
         this.changed();
@@ -83,6 +84,12 @@ export class Offers {
 
   private now(): number {
     return this.ledger.registry.now();
+  }
+
+  /** A delay, or the replica nearest to Redis would renew its hold on the others' keys for ever. */
+  private courtesy(): number {
+    const isHolding = performance.now() - this.passedOverAt < HOLD_MS;
+    return isHolding ? Math.ceil((Math.random() * HOLD_MS) / 2) : 0;
   }
 
   private expect(time: number): void {
@@ -124,6 +131,8 @@ export class Offers {
       registry
         .matching(layout.keyOfMember(base, member))
         .some((version) => version.group === group && registry.hasWorker(version));
-    return members.filter((member) => isOurs(member) || !isTheirs(member));
+    const kept = members.filter((member) => isOurs(member) || !isTheirs(member));
+    if (kept.length < members.length) this.passedOverAt = performance.now();
+    return kept;
   }
 }

@@ -39,6 +39,7 @@ export class Registry {
   private stored = new Map<string, StoredGroup>();
   private revision: string | undefined;
   private index = new PatternIndex<GroupVersion>();
+  private readonly joined: string[] = [];
   private readonly workerId = randomUUID();
   private readonly key: string | Buffer;
 
@@ -71,6 +72,8 @@ export class Registry {
 
   /** Whether a definition of the group that is still in force has the option on. */
   wants(group: string, option: 'value' | 'watch'): boolean {
+    // A worker's own counts even while a flush has left the registry empty.
+    if (this.isWorker && this.own.some((own) => own.group === group && own[option])) return true;
     return this.versions.get(group)?.some((v) => !v.isRetired && v[option]) ?? false;
   }
 
@@ -80,19 +83,31 @@ export class Registry {
       connection.send<string | null>('hget', [this.key, 'revision']),
     );
     if (!revision || revision !== this.revision || this.refusal) await this.read(patienceMs);
-    const isKnown = (own: DurableHandler) => this.stored.get(own.group)?.[definitionOf(own)];
-    if (!this.own.every(isKnown)) await this.announce(patienceMs);
   }
 
-  /** Registers this app's groups, and returns those in which this worker was not alive before. */
-  async announce(patienceMs: number): Promise<string[]> {
+  /** Announces this app's groups, unless the last read found them as that would leave them. */
+  async register(patienceMs: number): Promise<void> {
+    const isRegistered = (own: DurableHandler) => {
+      const stored = this.stored.get(own.group)?.[definitionOf(own)];
+      return stored && !(stored.retired && this.isWorker);
+    };
+    if (!this.own.every(isRegistered)) await this.announce(patienceMs);
+  }
+
+  /** Registers this app's groups, and says that their worker is alive if there is one. */
+  async announce(patienceMs: number): Promise<void> {
     const args = [randomUUID(), this.workerId, this.isWorker ? WORKER_ALIVE_MS : 0];
     const groups = this.own.flatMap((handler) => [handler.group, definitionOf(handler)]);
     const joined = await this.run(patienceMs, (connection) =>
       ANNOUNCE.run(connection, [this.key], [...args, ...groups]),
     );
+    if (this.isWorker) this.joined.push(...joined.map(String));
     await this.read(patienceMs);
-    return joined.map(String);
+  }
+
+  /** The groups that this worker has joined, or rejoined, since the last call. */
+  takeJoined(): string[] {
+    return this.joined.splice(0);
   }
 
   async unregister(group: string, patienceMs: number): Promise<boolean> {

@@ -103,8 +103,8 @@ export class Upkeep {
     await this.life.within(ROUND_MS / 5, Promise.allSettled(inspections));
     if (hasOwn && !this.isReady) await this.checkPrimaries();
     if (this.life.ended) return;
-    if (hasOwn) await (registry.isWorker ? this.announce() : registry.refresh(0));
-    if (!registry.isWorker) await registry.read(0);
+    if (hasOwn && registry.isWorker) await this.announce();
+    else if (hasOwn) await registry.read(0).then(() => registry.register(0));
     if (!this.isReady) this.events.ready();
     this.isReady = true;
 
@@ -127,7 +127,8 @@ export class Upkeep {
   private async announce(): Promise<void> {
     const { registry } = this.ledger;
     const seenAt = Date.now();
-    const joined = await registry.announce(0);
+    await registry.announce(0);
+    const joined = registry.takeJoined();
     if (this.epoch && this.epoch.id !== registry.epoch) this.events.flushed(this.epoch.seenAt);
     this.epoch = { id: registry.epoch, seenAt };
     // Twice, since another replica may be setting a key aside at this very moment.

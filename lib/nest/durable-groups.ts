@@ -6,7 +6,10 @@ import { groupName, optionsObject, parse, wholeNumber } from './validation.js';
 
 /** Which page of dead letters to read. */
 export interface PageOptions {
-  /** The previous page's `cursor`. Without it, the first page. */
+  /**
+   * The previous page's `cursor`.
+   * @default the first page
+   */
   cursor?: string;
   /**
    * Dead letters per page, up to 1,000.

@@ -27,6 +27,7 @@ const PROGRAM = fileURLToPath(new URL('replica-process.js', import.meta.url));
  * @property {number} [concurrency]
  * @property {Behaviour} [behaviour]
  * @property {number} [clockSkewMs] Added to the process's `Date`.
+ * @property {string} [program] A copy of replica-process.js, inside another copy of the package.
  */
 
 /**
@@ -68,7 +69,7 @@ export class Replica {
     const folder = makeTempFolder();
     this.#journal = join(folder.path, 'calls.jsonl');
     writeFileSync(this.#journal, '');
-    this.#child = fork(PROGRAM, [this.#journal, JSON.stringify(options)], {
+    this.#child = fork(options.program ?? PROGRAM, [this.#journal, JSON.stringify(options)], {
       execArgv: [],
       stdio: ['ignore', 'pipe', 'pipe', 'ipc'],
     });

@@ -21,13 +21,15 @@ local doubts, isFull, moved = {}, 0, 0
 group.watch = true
 allowWrites()
 
-local function deadlineOf(key)
+local function deadlineOf(key, record)
   if redis.REDIS_VERSION_NUM then return call('PEXPIRETIME', key) end
   -- Redis 6.2: exact only when both clocks are read within one millisecond.
   while true do
     local before, ttl, after = call('TIME'), call('PTTL', key), call('TIME')
     if ttl < 0 then return ttl end
     local time = before[1] * 1000 + math.floor(before[2] / 1000)
+    -- PTTL stops at 0 for a key whose deadline passes during the script.
+    if ttl == 0 and record and headOf(record) <= time then return (headOf(record)) end
     if time == after[1] * 1000 + math.floor(after[2] / 1000) then return time + ttl end
   end
 end
@@ -53,7 +55,7 @@ local function whenMissing(key, record, since, verdict)
     return schedule(group, key, withHead(record, deadline, FINAL), deadline, record)
   end
   if not verdict then return state ~= EVICTED or since >= 0 end
-  if verdict == 'deleted' or (verdict == 'unheard' and not isPast and state ~= EVICTED) then
+  if state ~= EVICTED and (verdict == 'deleted' or (verdict == 'unheard' and not isPast)) then
     unschedule(group, key, record)
   elseif verdict == 'evicted' then
     store(group, key, withHead(record, deadline, EVICTED), record)
@@ -85,7 +87,8 @@ end
 local visited = 0
 for i = K, #KEYS do
   local key, hint = KEYS[i], ARGV[A + 2 + visited]
-  local record, deadline = call('HGET', group.records, key), deadlineOf(key)
+  local record = call('HGET', group.records, key)
+  local deadline = deadlineOf(key, record)
   local since, verdict, id = -1, nil, nil
   if hint ~= '' then
     since, verdict, id = hint:match('^(%S+) (%S*) (%S*)$')

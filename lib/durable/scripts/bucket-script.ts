@@ -125,7 +125,8 @@ local function bodyOf(key)
     end
     cursor = page[1]
   until cursor == '0'
-  return 'h' .. cjson.encode(fields)
+  -- All of its fields may have run out, and cjson writes an empty table as an object.
+  return 'h' .. (#fields > 0 and cjson.encode(fields) or '[]')
 end
 
 local function firstScore(key) return tonumber(call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]) or math.huge end

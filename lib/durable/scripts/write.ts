@@ -18,6 +18,15 @@ for i, g in ipairs(groups) do
 end
 local moved = 0
 
+local function isOverFor(g, key, record)
+  local deadline, state = headOf(record)
+  if state == FINAL or deadline >= now then return state == FINAL end
+  -- Before Redis 7.2 a key that was alive when the script began stays so, with a PTTL of 0.
+  -- Any other watched key that outlives its deadline was extended by another client.
+  local ttl = call('PTTL', key)
+  return ttl == -2 or (ttl ~= 0 and not g.watch)
+end
+
 -- Sorts each group's record into 'over' or 'pending', and writes nothing.
 local function inspect(key)
   local anyPending = false
@@ -26,9 +35,7 @@ local function inspect(key)
     g.over, g.pending = nil, nil
     if record then
       moved = moved + #record
-      local deadline, state = headOf(record)
-      -- A watched key that outlives its deadline was extended by another client.
-      if state == FINAL or (deadline < now and not (g.watch and call('EXISTS', key) == 1)) then
+      if isOverFor(g, key, record) then
         g.over = record
       else
         g.pending, anyPending = record, true
@@ -84,8 +91,8 @@ function actions.expire(key, deadline)
     if isAlive and (g.adds or g.pending) then
       record(g, key, newRecord(deadline, g.keepsValue and body or ''), deadline, isOver)
     elseif g.pending then
-      local _, state = headOf(g.pending)
-      record(g, key, withHead(g.pending, deadline, state), deadline, isOver)
+      -- Whatever took the key, the caller is promised a delivery, which no late del may cancel.
+      record(g, key, withHead(g.pending, deadline, EVICTED), deadline, isOver)
     end
   end
   return YES
