@@ -1,0 +1,85 @@
+import { RedisServer } from '../support/index.js';
+import {
+  drained,
+  expectOnceEach,
+  fail,
+  gate,
+  holds,
+  LATER,
+  NOW,
+  ORDERS,
+  orders,
+  place,
+  startShop,
+  startUnattended,
+} from './shop.js';
+
+let server;
+beforeEach(async () => {
+  server = await RedisServer.start();
+});
+
+it('drains a backlog of many batches, oldest first', async () => {
+  const producer = await startUnattended(server);
+  const names = orders(3000);
+  const start = Date.now() - 600_000;
+  await Promise.all(names.map((key, i) => place(producer, [key], { at: new Date(start - i) })));
+
+  const shop = await startShop(server);
+  await drained(shop);
+
+  expect(shop.events.map(({ key }) => key)).toEqual(names.toReversed());
+});
+
+it('claims no more than `concurrency`, and leaves the rest to other replicas', async () => {
+  const { open, body } = gate();
+  const slow = await startShop(server, { concurrency: 3, body });
+  await place(slow, ORDERS, NOW);
+  await slow.received(3);
+
+  const quick = await startShop(server);
+  await holds(quick, { running: 3 });
+  expect(slow.status().queues).toContainEqual(expect.objectContaining({ running: 3 }));
+  open();
+  await drained(quick);
+
+  expect(slow.events).toHaveLength(3);
+  expectOnceEach([...slow.events, ...quick.events], ORDERS);
+});
+
+it('drains values too large for one batch', async () => {
+  const producer = await startUnattended(server);
+  const names = orders(12);
+  const large = (key) => key.padEnd(200_000, '.');
+  await Promise.all(names.map((key) => producer.keys.set(key, large(key), NOW)));
+
+  const shop = await startShop(server);
+  await drained(shop);
+
+  expect(shop.events.map(({ key, value }) => value === large(key))).toEqual(names.map(() => true));
+});
+
+it('boots, retries, cancels and drains on a server that is out of memory', async () => {
+  const module = { ledgerBudgetBytes: 1e8 };
+  const producer = await startUnattended(server, { module });
+  await place(producer, ORDERS, NOW);
+  await place(producer, ['order:paid', 'order:moved', 'order:poison'], LATER);
+  await server.call('CONFIG', 'SET', 'maxmemory', 1);
+
+  const body = ({ key, attempt }) => (attempt > 1 && key !== 'order:poison') || fail();
+  const shop = await startShop(server, { module, body, attempts: 2, backoffMs: 0 });
+  await expect(shop.keys.set('order:new', '', LATER)).rejects.toMatchObject({
+    code: 'REFUSED',
+    message: expect.stringContaining('out of memory'),
+  });
+  expect(await shop.keys.cancel('order:paid')).toBe(true);
+  expect(await shop.keys.expire('order:moved', NOW)).toBe(true);
+  expect(await shop.keys.expire('order:poison', NOW)).toBe(true);
+  await holds(shop, { dead: 1 });
+  expect(await shop.groups.replay('orders')).toBe(1);
+  await holds(shop, { dead: 1 });
+  expect(await shop.groups.discard('orders')).toBe(1);
+
+  const done = shop.events.filter(({ key, attempt }) => attempt === 2 && key !== 'order:poison');
+  expectOnceEach(done, [...ORDERS, 'order:moved']);
+});

@@ -1,0 +1,134 @@
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
+import { ExpiringKeys } from '../../lib/index.js';
+import { startApp } from '../support/app.js';
+import { onCleanup, RedisServer } from '../support/index.js';
+import {
+  bringForward,
+  contentOf,
+  drained,
+  expectOnceEach,
+  handler,
+  holds,
+  LATER,
+  NOW,
+  orders,
+  place,
+  SOON,
+  startShop,
+  startUnattended,
+  valuesOf,
+} from './shop.js';
+
+const OLD = orders(30);
+const NEW = OLD.map((key) => key.replace('order', 'purchase'));
+
+let server;
+beforeEach(async () => {
+  server = await RedisServer.start();
+});
+
+/** The server as a replica in another zone sees it. */
+async function startRelay() {
+  const link = { url: '', delayMs: 0 };
+  const relay = createServer({ noDelay: true }, (client) => {
+    const upstream = connect({ host: server.host, port: server.port, noDelay: true });
+    client.on('data', (chunk) => setTimeout(() => upstream.write(chunk), link.delayMs));
+    client.on('close', () => upstream.destroy()).on('error', () => {});
+    upstream.on('error', () => {}).pipe(client);
+  });
+  await once(relay.listen(0, server.host), 'listening');
+  onCleanup(() => relay.close());
+  link.url = `redis://${server.host}:${relay.address().port}`;
+  return link;
+}
+
+describe('a deploy that changes the pattern', () => {
+  it('gives each replica only the keys that it can match', async () => {
+    const old = await startShop(server);
+    const next = await startShop(server, { pattern: 'purchase:<id>' });
+
+    await Promise.all([place(next, OLD, SOON), place(old, NEW, SOON)]);
+    await drained(next);
+
+    expectOnceEach(old.events, OLD);
+    expectOnceEach(next.events, NEW);
+  });
+
+  it('does not let a nearer replica keep keys from the one that can match them', async () => {
+    const link = await startRelay();
+    const old = await startShop(link, { watch: false });
+    const next = await startShop(server, { pattern: 'purchase:<id>', watch: false });
+    link.delayMs = 30;
+
+    await place(next, OLD.slice(0, 5), SOON);
+    await drained(next);
+
+    expectOnceEach(old.events, OLD.slice(0, 5));
+  });
+
+  it('hands old keys to a wider pattern', async () => {
+    const producer = await startUnattended(server);
+    await place(producer, OLD, SOON);
+
+    const next = await startShop(server, { pattern: ['order:*', 'purchase:*'] });
+    await place(producer, NEW, SOON);
+    await drained(next);
+
+    expectOnceEach(next.events, [...OLD, ...NEW]);
+  });
+
+  describe('with keys of the old one left', () => {
+    let next;
+    beforeEach(async () => {
+      await place(await startUnattended(server), [...OLD, 'order:paid'], LATER);
+      next = await startShop(server, { pattern: 'purchase:<id>' });
+      expect(await next.keys.cancel('order:paid')).toBe(true);
+      await bringForward(next, OLD);
+      await holds(next, { dead: OLD.length });
+    });
+
+    it('keeps them as dead letters, and takes no new ones', async () => {
+      const { items } = await next.groups.deadLetters('orders');
+
+      expectOnceEach(items, OLD);
+      expect(items[0]).toMatchObject({ attempts: 0, error: expect.stringContaining('pattern') });
+      expect(next.events).toEqual([]);
+      await expect(place(next, ['order:new'], LATER)).rejects.toMatchObject({ code: 'NO_GROUP' });
+    });
+
+    it('delivers them after a rollback', async () => {
+      const old = await startShop(server);
+      await drained(old);
+
+      expectOnceEach(old.events, OLD);
+    });
+
+    it('delivers them after a rollback to an app that writes while it boots', async () => {
+      const old = handler();
+      const seeder = {
+        provide: 'seeder',
+        inject: [ExpiringKeys],
+        useFactory: (keys) => ({
+          onModuleInit: () => keys.set('order:seed', contentOf('order:seed'), NOW),
+        }),
+      };
+
+      await drained(await startApp({ connection: server.url }, [old, seeder]));
+
+      expectOnceEach(old.events, [...OLD, 'order:seed']);
+    });
+  });
+});
+
+it('keeps values while any replica of the group wants them', async () => {
+  const old = await startShop(server);
+  const next = await startShop(server, { value: false });
+  await place(next, ['order:1'], LATER);
+  await next.app.close();
+
+  await bringForward(old, ['order:1']);
+  await drained(old);
+
+  expect(valuesOf(old.events)).toEqual({ 'order:1': 'content of order:1' });
+});

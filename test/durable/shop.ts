@@ -1,0 +1,120 @@
+import { OnKeyExpired } from '../../lib/index.js';
+import { recorder, startApp } from '../support/app.js';
+import { until } from '../support/index.js';
+
+/** A deadline that no test reaches. Tests act at leisure, then bring it forward. */
+export const LATER = { ttlMs: 3_600_000 };
+export const SOON = { ttlMs: 50 };
+export const NOW = { ttlMs: 0 };
+export const EMPTY = { scheduled: 0, due: 0, running: 0, dead: 0 };
+export const PATIENTLY = { timeoutMs: 30_000 };
+
+/** Sorted by name as by number. */
+export const orders = (count) =>
+  Array.from({ length: count }, (_, i) => `order:${String(i).padStart(4, '0')}`);
+export const ORDERS = orders(200);
+
+export const contentOf = (key) => `content of ${key}`;
+export const keysOf = (calls) => calls.map(({ key }) => key).sort(byName);
+export const distinctKeysOf = (calls) => [...new Set(keysOf(calls))];
+export const valuesOf = (calls) => Object.fromEntries(calls.map(({ key, value }) => [key, value]));
+
+function byName(a, b) {
+  return a < b ? -1 : Number(a > b);
+}
+
+export function handler({ pattern = 'order:<id>', concurrency, body, ...durable } = {}) {
+  const options = { concurrency, durable: { group: 'orders', ...durable } };
+  return recorder(OnKeyExpired(pattern, options), body);
+}
+
+/** An app with one durable handler. `module` holds options of the module. */
+export async function startShop(server, { module, ...settings } = {}) {
+  const { provider, events, received } = handler(settings);
+  const shop = await startApp({ connection: server.url, ...module }, [provider]);
+  return { ...shop, events, received };
+}
+
+/** An app without handlers. */
+export function startProducer(server, module = {}) {
+  return startApp({ connection: server.url, ...module });
+}
+
+/** Registers a group and leaves it without a worker. Gives a producer. */
+export async function startUnattended(server, settings = {}) {
+  await (await startShop(server, settings)).app.close();
+  return startProducer(server, settings.module);
+}
+
+export function place({ keys }, names, deadline) {
+  return Promise.all(names.map((key) => keys.set(key, contentOf(key), deadline)));
+}
+
+export async function bringForward({ keys }, names, deadline = SOON) {
+  const moved = await Promise.all(names.map((key) => keys.expire(key, deadline)));
+  expect(moved).toEqual(names.map(() => true));
+}
+
+/** Waits until the group holds just that. With nothing left, no further call can come. */
+export async function holds({ groups }, counts = {}, group = 'orders') {
+  let stats;
+  await until(
+    async () => {
+      stats = await groups.stats(group);
+      return Object.entries({ ...EMPTY, ...counts }).every(([name, n]) => stats[name] === n);
+    },
+    { ...PATIENTLY, message: () => `${JSON.stringify(counts)}, not ${JSON.stringify(stats)}` },
+  );
+}
+
+export function drained(app, group = 'orders') {
+  return holds(app, {}, group);
+}
+
+/** Waits until a watching worker has dealt with all events so far. */
+export async function heardAll(server) {
+  const isAdopted = () => server.call('HEXISTS', 'keyspace:{all}:orders:records', 'order:marker');
+  await server.call('SET', 'order:marker', '', 'EX', 3600);
+  await until(isAdopted, PATIENTLY);
+  await server.call('DEL', 'order:marker');
+  await until(async () => !(await isAdopted()), PATIENTLY);
+}
+
+/** Waits until the deadlines have passed, and makes Redis notice. */
+export function expired(server, names) {
+  return until(async () => (await server.call('EXISTS', ...names)) === 0, PATIENTLY);
+}
+
+export async function serverTime(server) {
+  const [seconds, micros] = await server.call('TIME');
+  return seconds * 1000 + Math.floor(micros / 1000);
+}
+
+/** Every key with its content, to show that nothing was written. */
+export async function snapshot(server) {
+  const names = (await server.call('KEYS', '*')).sort(byName);
+  return Promise.all(names.map(async (name) => [name, await server.admin.dumpBuffer(name)]));
+}
+
+export function expectOnceEach(calls, names) {
+  expect(keysOf(calls)).toEqual(names);
+  expectNoneLost(calls, names);
+}
+
+/** A call may be repeated, but only under the same id. */
+export function expectNoneLost(calls, names) {
+  expect(distinctKeysOf(calls)).toEqual(names);
+  expect(calls.filter(({ key, value }) => value !== contentOf(key))).toEqual([]);
+  expect(new Set(calls.map(({ id }) => id)).size).toBe(names.length);
+}
+
+/** Keeps handlers running until it is opened. */
+export function gate() {
+  let open;
+  const opened = new Promise((resolve) => (open = resolve));
+  return { open, body: () => opened };
+}
+
+export function fail() {
+  throw new Error('The database is away');
+}
