@@ -29,6 +29,7 @@ export class Upkeep {
   private epoch: { id: string | undefined; seenAt: number } | undefined;
   private lastJoined: string[] = [];
   private sweptAt = -Infinity;
+  private isRunning = false;
   private isSweeping = false;
   private pause: Lifetime | undefined;
   private isHurried = false;
@@ -71,7 +72,10 @@ export class Upkeep {
     }
   }
 
+  /** A second call does nothing. */
   async run(): Promise<void> {
+    if (this.isRunning) return;
+    this.isRunning = true;
     const { registry, reporter } = this.ledger;
     while (!this.life.ended) {
       let wait = ROUND_MS;
