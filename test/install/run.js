@@ -31,15 +31,7 @@ function createApp(name) {
 }
 
 function npm(app, ...args) {
-  run(app, [
-    'npm',
-    ...args,
-    '--include=dev',
-    '--prefer-offline',
-    '--no-audit',
-    '--no-fund',
-    '--loglevel=error',
-  ]);
+  run(app, ['npm', ...args, '--include=dev', '--no-audit', '--no-fund', '--loglevel=error']);
 }
 
 async function runScripts(app, ...scripts) {
