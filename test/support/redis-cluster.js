@@ -139,6 +139,26 @@ export class RedisCluster {
     await this.settled();
   }
 
+  /**
+   * Moves one slot by atomic slot migration (Redis 8.4, Valkey 9), and waits until all nodes agree.
+   * @param {number} slot
+   * @param {RedisServer} target
+   */
+  async moveSlotAtomically(slot, target) {
+    if (target.isValkey) {
+      const source = await this.ownerOf(slot);
+      const id = this.#ids.get(target);
+      await source.call('CLUSTER', 'MIGRATESLOTS', 'SLOTSRANGE', slot, slot, 'NODE', id);
+    } else {
+      await target.call('CLUSTER', 'MIGRATION', 'IMPORT', slot, slot);
+    }
+    await until(async () => (await this.ownerOf(slot)) === target, {
+      timeoutMs: TIMEOUT_MS,
+      message: `slot ${slot} to reach ${target.port}`,
+    });
+    await this.settled();
+  }
+
   /** Waits until all running nodes report `ok` and agree on running owners for all slots. */
   async settled() {
     await until(
