@@ -51,6 +51,7 @@ export class Listener {
   private lastFlags = '';
   private lastPeer: string | undefined;
   private checkedAt = 0;
+  private checkedBefore = 0;
   private failures = 0;
 
   constructor(
@@ -136,7 +137,10 @@ export class Listener {
         const [sender, id, replaced = ''] = text.split(' ');
         if (sender === instance || id !== primary.id) return;
         const { check, hearing } = this;
-        if (hearing && !check?.isServedBy(replaced, hearing)) this.reportSilence(connection);
+        // The last check may have come between the write and its notice.
+        if (hearing && !check?.isServedBy(replaced, hearing)) {
+          this.reportSilence(connection, this.checkedBefore);
+        }
         // The new value is the one to restore, and it may lack what this app has just written.
         this.rest?.end();
       },
@@ -193,6 +197,7 @@ export class Listener {
       else if (heardDeadlines !== this.hearsDeadlines) this.beginPeriod(connection);
       if (hearing.wrote) this.logSetting();
     }
+    this.checkedBefore = previous ? this.checkedAt : startedAt;
     this.checkedAt = startedAt;
   }
 
@@ -209,9 +214,9 @@ export class Listener {
     gaps.close(this);
   }
 
-  /** The flags were wrong at some time since the last check, and are right again. */
-  private reportSilence(connection: Connection): void {
-    this.context.missed('misconfigured', this.checkedAt);
+  /** The flags were wrong at some time since a check, and are right again. */
+  private reportSilence(connection: Connection, since = this.checkedAt): void {
+    this.context.missed('misconfigured', since);
     this.beginPeriod(connection);
   }
 

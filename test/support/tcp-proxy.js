@@ -9,6 +9,8 @@ const SOCKET_OPTIONS = { allowHalfOpen: true, noDelay: true };
 /** Stands between clients and a server, to break the network in chosen ways. */
 export class TcpProxy {
   host = HOST;
+  /** Links that clients have opened so far, closed ones included. */
+  acceptedCount = 0;
 
   #target;
   #reservation;
@@ -98,6 +100,7 @@ export class TcpProxy {
   }
 
   #link(client) {
+    this.acceptedCount++;
     const server = connect({ ...SOCKET_OPTIONS, host: this.#target.host, port: this.#target.port });
     const link = new ProxyLink(client, server, (request) => this.#claimDrop(request));
     if (this.#freezeNewLinks) link.freeze();

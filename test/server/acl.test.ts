@@ -1,0 +1,212 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { expect, it } from '@jest/globals';
+import { OnKeyExpired } from '../../lib/index.js';
+import { recorder, startApp } from '../support/app.js';
+import { RedisCluster, RedisSentinelSet, serverVersion, until } from '../support/index.js';
+import {
+  asUser,
+  durableOrders,
+  expectDelivery,
+  expectExpiry,
+  flagsOf,
+  orders,
+  PATIENT,
+  reasons,
+  SETTING,
+  sorted,
+  startServer,
+  warnings,
+} from './helpers.js';
+
+const read = (path) => readFileSync(new URL(`../../${path}`, import.meta.url), 'utf8');
+const page = read('docs/deployment.md');
+
+/** The rules of the page's `ACL SETUSER` line for that user, after its password. */
+function rulesOf(user) {
+  const [, rules] = new RegExp(`^ACL SETUSER ${user} (?:on >\\S+ )?(.+)$`, 'm').exec(page);
+  return serverVersion.atLeast('7.0') ? rules : rules.replace(' +pexpiretime', '');
+}
+
+/** The rules in the first column of the page's table of optional grants. */
+const optionalRules = [...page.matchAll(/^\| `([+&~].+?)` /gm)]
+  .map(([, rules]) => rules.replaceAll('\\|', '|'))
+  .join(' ');
+
+const commandsIn = (rules) => [...rules.matchAll(/\+(\w+)/g)].map(([, name]) => name);
+
+async function refusedCommands(server) {
+  const log = await server.call('ACL', 'LOG', 128);
+  const field = (entry, name) => entry[entry.indexOf(name) + 1];
+  const ofCommands = log.filter((entry) => field(entry, 'reason') === 'command');
+  return ofCommands.map((entry) => field(entry, 'object').split('|')[0]);
+}
+
+/** All that was refused must be something that the module can do without. */
+async function expectOnlyOptionalRefused(server) {
+  const optional = commandsIn(optionalRules);
+  const refused = await refusedCommands(server);
+  expect(refused.filter((name) => !optional.includes(name))).toEqual([]);
+}
+
+async function startRestricted(user, flags) {
+  const server = await startServer(flags, ['--maxmemory', '100mb']);
+  return { server, connection: await asUser(server, rulesOf(user)) };
+}
+
+async function exerciseWrites({ keys, groups }, server) {
+  await keys.set('order:moved', 'a', { ttlMs: 600_000 });
+  expect(await keys.expire('order:moved', { ttlMs: 900_000 })).toBe(true);
+  expect(await groups.stats('close')).toMatchObject({ scheduled: 1 });
+  expect(await keys.cancel('order:moved')).toBe(true);
+  await server.call('HSET', 'order:hash', 'total', 5);
+  expect(await keys.expire('order:hash', { ttlMs: 600_000 })).toBe(true);
+  expect(await keys.cancel('order:hash')).toBe(true);
+}
+
+/** Runs a group through retries, dead letters and removal. */
+async function exerciseGroup(server, connection, watch) {
+  const durable = { group: 'close', attempts: 2, backoffMs: 1, watch };
+  const handler = recorder(OnKeyExpired('order:<id>', { durable }), ({ params }) => {
+    if (params.id === 'bad') throw new Error('declined');
+  });
+  const app = await startApp({ connection }, [handler]);
+  const { keys, groups } = app;
+  const hasDeadLetter = async () => (await groups.stats('close')).dead === 1;
+
+  await exerciseWrites(app, server);
+  await expectDelivery(app, handler);
+  await keys.set('order:bad', 'a', { at: new Date(1000) });
+  await until(hasDeadLetter);
+  expect(JSON.stringify(await groups.deadLetters('close'))).toContain('declined');
+  expect(await groups.replay('close')).toBe(1);
+  await until(hasDeadLetter);
+  expect(await groups.discard('close')).toBe(1);
+  if (watch) await expectExpiry(server, handler);
+
+  await keys.set('order:pending', 'a', { ttlMs: 600_000 });
+  await server.call('CLIENT', 'KILL', 'USER', 'app');
+  await until(() => app.gaps().length > 0 && !app.status().scanning);
+  await expectDelivery(app, handler);
+  await until(() => app.status().state === 'up');
+  await app.app.close();
+
+  const tool = await startApp({ connection, workers: false });
+  await until(() => tool.groups.remove('close'), PATIENT);
+  await expectOnlyOptionalRefused(server);
+}
+
+it("serves a plain handler with Redis's timing", async () => {
+  const { server, connection } = await startRestricted('plain', 'Ex');
+  const handler = orders({ onTime: false });
+  const app = await startApp({ connection }, [handler]);
+  expect(app.status().state).toBe('up');
+  await expectExpiry(server, handler);
+  expect(warnings(app)).toEqual([]);
+  await expectOnlyOptionalRefused(server);
+});
+
+it('serves a plain handler on time', async () => {
+  const { server, connection } = await startRestricted('on-time', 'Egx');
+  await server.call('DEBUG', 'SET-ACTIVE-EXPIRE', 0);
+  await server.call('SET', 'order:before-boot', 1, 'PX', 100);
+  const handler = orders();
+  const app = await startApp({ connection }, [handler]);
+
+  await expectExpiry(server, handler);
+  await until(() => handler.keys().includes('order:before-boot'));
+  expect(app.status().state).toBe('up');
+  expect(warnings(app)).toEqual([]);
+  await expectOnlyOptionalRefused(server);
+});
+
+it('serves a durable group', async () => {
+  const { server, connection } = await startRestricted('durable', 'Eg$hxe');
+  await exerciseGroup(server, connection, true);
+});
+
+it('serves a durable group with watch: false', async () => {
+  const { server, connection } = await startRestricted('unwatched', '');
+  await exerciseGroup(server, connection, false);
+});
+
+it.each([true, false])('serves a producer with workers: %s', async (workers) => {
+  const { server, connection } = await startRestricted('producer', '');
+  const handler = durableOrders();
+  const { groups } = await startApp({ connection: server.url }, [handler]);
+  const { keys, status } = await startApp({ connection, workers });
+
+  await exerciseWrites({ keys, groups }, server);
+  await expectDelivery({ keys, groups }, handler);
+  expect(status().state).toBe('up');
+  await expectOnlyOptionalRefused(server);
+});
+
+it('serves plain and durable handlers on Cluster', async () => {
+  const cluster = await RedisCluster.start({ args: [`--${SETTING}`, 'Eg$hxe'] });
+  const logIn = async (mode) => {
+    for (const node of cluster.nodes) await asUser(node, `${rulesOf(mode)} ${rulesOf('app')}`);
+    return cluster.client({
+      lazyConnect: true,
+      redisOptions: { username: 'app', password: 'secret' },
+    });
+  };
+  const client = cluster.client();
+
+  for (const [mode, handler] of [
+    ['on-time', orders()],
+    ['durable', durableOrders()],
+  ]) {
+    const app = await startApp({ connection: await logIn(mode) }, [handler]);
+    for (let count = 0; count < 6; count++) await expectExpiry(client, handler);
+    if (mode === 'durable') await expectDelivery(app, handler);
+    expect(app.status()).toMatchObject({ state: 'up', problems: [] });
+    await app.app.close();
+  }
+  for (const node of cluster.nodes) await expectOnlyOptionalRefused(node);
+});
+
+it("follows a Sentinel's switch", async () => {
+  const set = await RedisSentinelSet.start({ args: [`--${SETTING}`, 'Egx'], downAfterMs: 30_000 });
+  for (const node of set.nodes) await asUser(node, rulesOf('on-time'));
+  const [sentinel] = set.sentinels;
+  const { username, password } = await asUser(sentinel, rulesOf('sentinel'));
+  const login = { username, password, sentinelUsername: username, sentinelPassword: password };
+  const handler = orders();
+  const app = await startApp({ connection: { ...set.connection, ...login } }, [handler]);
+  await until(async () => /user=app/.test(await sentinel.call('CLIENT', 'LIST', 'TYPE', 'pubsub')));
+
+  const heir = await set.failover();
+  await until(() => reasons(app).includes('failover'), PATIENT);
+  await expectExpiry(heir, handler);
+});
+
+it('lets the probe stand in for CONFIG GET', async () => {
+  const server = await startServer('Ex');
+  const connection = await asUser(server, `${rulesOf('plain')} ${optionalRules} -config`);
+  const { status } = await startApp({ connection }, [orders({ onTime: false })]);
+  expect(status()).toMatchObject({ state: 'up', nodes: [{ flags: undefined, unverified: '' }] });
+});
+
+it('is refused nothing with the optional grants, and gets what they buy', async () => {
+  const server = await startServer();
+  const connection = await asUser(server, `${rulesOf('durable')} ${optionalRules}`);
+  const [plain, durable] = [orders(), durableOrders()];
+  const app = await startApp({ connection }, [plain, durable]);
+
+  expect(await flagsOf(server)).toBe(sorted('KEg$hxe'));
+  expect(await server.call('PUBSUB', 'NUMPAT')).toBe(1);
+  await expectExpiry(server, plain, durable);
+  await server.call('FLUSHALL');
+  await until(() => reasons(app).includes('flush'));
+  expect(await server.call('ACL', 'LOG')).toEqual([]);
+});
+
+it('grants a durable group each command of its scripts, however rarely it runs', () => {
+  const folder = 'lib/durable/scripts';
+  const files = readdirSync(new URL(`../../${folder}`, import.meta.url));
+  const source = files.map((file) => read(`${folder}/${file}`)).join();
+  const used = [...source.matchAll(/call\('([A-Z]+)'/g)].map(([, name]) => name.toLowerCase());
+  const granted = commandsIn(/^ACL SETUSER durable .+$/m.exec(page)[0]);
+  expect(used.length).toBeGreaterThan(0);
+  expect(used.filter((name) => !granted.includes(name))).toEqual([]);
+});
