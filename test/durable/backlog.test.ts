@@ -1,10 +1,11 @@
-import { RedisServer } from '../support/index.js';
+import { RedisServer, until } from '../support/index.js';
 import {
   drained,
   expectOnceEach,
   fail,
   gate,
   holds,
+  keysOf,
   LATER,
   NOW,
   ORDERS,
@@ -59,9 +60,24 @@ it('drains values too large for one batch', async () => {
   expect(shop.events.map(({ key, value }) => value === large(key))).toEqual(names.map(() => true));
 });
 
-it('boots, retries, cancels and drains on a server that is out of memory', async () => {
-  const module = { ledgerBudgetBytes: 1e8 };
-  const producer = await startUnattended(server, { module });
+it('boots on a server that its backlog has filled', async () => {
+  const producer = await startUnattended(server);
+  const names = orders(40);
+  await Promise.all(names.map((key) => producer.keys.set(key, key.padEnd(500_000), NOW)));
+  await server.call('CONFIG', 'SET', 'maxmemory', '10mb');
+  await expect(server.call('SET', 'more', '')).rejects.toThrow('OOM');
+
+  const shop = await startShop(server, { module: { bootTimeoutMs: 30_000 } });
+  await drained(shop);
+
+  expect(keysOf(shop.events)).toEqual(names);
+  await until(() => shop.status().state === 'up');
+});
+
+it('retries, cancels and drains on a server that stays out of memory', async () => {
+  // Redis 8.8 refuses to subscribe in this state, so the boot cannot be a healthy one.
+  const module = { ledgerBudgetBytes: 1e8, startUnhealthy: true, bootTimeoutMs: 300 };
+  const producer = await startUnattended(server);
   await place(producer, ORDERS, NOW);
   await place(producer, ['order:paid', 'order:moved', 'order:poison'], LATER);
   await server.call('CONFIG', 'SET', 'maxmemory', 1);
