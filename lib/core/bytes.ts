@@ -2,6 +2,8 @@
 export type Bytes = string;
 
 const NON_ASCII = /[\x80-\uffff]/;
+/** Up to this length, a loop copies faster than a call into Node's native code. */
+const SHORT_KEY = 32;
 
 export function toBytes(source: string | Buffer): Bytes {
   if (typeof source !== 'string') return source.toString('latin1');
@@ -9,7 +11,10 @@ export function toBytes(source: string | Buffer): Bytes {
 }
 
 export function toBuffer(bytes: Bytes): Buffer {
-  return Buffer.from(bytes, 'latin1');
+  if (bytes.length > SHORT_KEY) return Buffer.from(bytes, 'latin1');
+  const buffer = Buffer.allocUnsafe(bytes.length);
+  for (let at = 0; at < bytes.length; at++) buffer[at] = bytes.charCodeAt(at);
+  return buffer;
 }
 
 export function toText(bytes: Bytes): string {

@@ -15,7 +15,7 @@ interface Entry<T> {
 
 class Branch<T> {
   readonly next: (Branch<T> | undefined)[] = [];
-  readonly entries: Entry<T>[] = [];
+  entries: Entry<T>[] | undefined;
 }
 
 const NO_MATCHES: readonly never[] = [];
@@ -29,7 +29,7 @@ export class PatternIndex<T> {
     for (const pattern of patterns) {
       let branch = this.root;
       for (const byte of pattern.prefix) branch = branch.next[byte.charCodeAt(0)] ??= new Branch();
-      branch.entries.push({ pattern, target, rank: this.size++ });
+      (branch.entries ??= []).push({ pattern, target, rank: this.size++ });
     }
     return this;
   }
@@ -39,7 +39,8 @@ export class PatternIndex<T> {
     let matches: (Match<T> & { rank: number })[] | undefined;
     let branch: Branch<T> | undefined = this.root;
     for (let at = 0; branch; at++) {
-      for (const { pattern, target, rank } of branch.entries) {
+      for (let index = 0; branch.entries && index < branch.entries.length; index++) {
+        const { pattern, target, rank } = branch.entries[index];
         const params = pattern.matchAfterPrefix(key);
         if (!params) continue;
         if (matches) matches.push({ target, params, rank });
