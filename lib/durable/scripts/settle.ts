@@ -1,7 +1,12 @@
 import { bucketScript } from './bucket-script.js';
 
-/** `retry` carries a delay in milliseconds; `failed` and `unmatched` carry the error's text. */
-export type Outcome = ['done'] | ['retry', number] | ['failed' | 'unmatched', string];
+/**
+ * `retry` carries a delay in milliseconds; `failed` and `unmatched` carry the error's text.
+ * `returned` and `unmatched` had no call, and get their attempt back.
+ */
+export type Outcome = ['done' | 'returned'] | ['retry', number] | ['failed' | 'unmatched', string];
+
+export const DONE: Outcome = ['done'];
 
 /** `outcomes` is by id. Without it, all that the lease still holds is done. */
 export type Settlement = [token: string, outcomes?: Record<string, Outcome>];
@@ -25,6 +30,9 @@ local function apply(blob, outcomes)
     elseif outcome[1] == 'retry' then
       d.losses = 0
       enqueue(group, d, now + outcome[2])
+    elseif outcome[1] == 'returned' then
+      d.attempt = d.attempt - 1
+      enqueue(group, d, (headOf(d.record)))
     elseif outcome[1] == 'failed' then
       bury(d, 'f', outcome[2])
     elseif outcome[1] == 'unmatched' then
