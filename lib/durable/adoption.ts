@@ -5,6 +5,7 @@ import type { Connection } from '../server/connection.js';
 import type { Lifetime } from '../server/lifetime.js';
 import type { Listener } from '../server/listener.js';
 import type { Primary } from '../server/primary.js';
+import { Echoes } from './echoes.js';
 import type { BucketCall, BucketOutcome, Ledger } from './ledger.js';
 import { ADOPT, type AdoptResult, type Verdict } from './scripts/adopt.js';
 import { readStorageFacts } from './storage-facts.js';
@@ -46,6 +47,7 @@ export interface AdoptionContext {
 export class Adoption {
   /** Whether keys were passed over, for lack of room here or in the ledger. */
   hasSkipped = false;
+  readonly echoes: Echoes;
   private readonly hints = new Map<Bytes, Hint>();
   private readonly lanes = new Lanes<number, Hint>(BATCH_SIZE, (bucket, hints) =>
     this.flush(bucket, hints),
@@ -54,9 +56,12 @@ export class Adoption {
   constructor(
     readonly group: string,
     private readonly context: AdoptionContext,
-  ) {}
+  ) {
+    this.echoes = new Echoes(context.life);
+  }
 
   hear({ connection, primary }: Listener, type: string, key: Bytes): void {
+    if (this.echoes.take(type, key) && !this.hints.has(key)) return;
     const hint = this.recheck(key);
     if (!hint || !connection) return;
     hint.type = type;

@@ -59,9 +59,11 @@ export class Durability {
   ) {
     this.work = topology.life.child();
     this.work.onEnd(this.markReady);
-    this.ledger = new Ledger(topology, namespace, reporter, settings);
+    this.ledger = new Ledger(topology, namespace, reporter, settings, () => this.upkeep.hurry());
     this.admin = new Admin(this.ledger, PATIENCE_MS);
-    this.writer = new Writer(this.ledger, PATIENCE_MS, (ms) => this.prepareWrites(ms));
+    this.writer = new Writer(this.ledger, this.adoptions, PATIENCE_MS, (ms) =>
+      this.prepareWrites(ms),
+    );
     this.upkeep = new Upkeep(this.ledger, this.admin, settings.intake, {
       ready: () => this.startWorkers(),
       flushed: (since) => settings.flushed(since),
@@ -107,6 +109,8 @@ export class Durability {
 
   resume(listener: Listener, period: Lifetime): void {
     if (this.adoptions.size === 0) return;
+    // Those of writes during the gap will never come.
+    for (const { echoes } of this.adoptions.values()) echoes.forget();
     this.periods.set(listener, period);
     period.onEnd(() => this.periods.delete(listener));
     void this.catchUp(listener.primary, period);
@@ -127,11 +131,9 @@ export class Durability {
     this.work.end();
     const wasWorking = registry.isWorker && registry.epoch && registry.own.length > 0;
     registry.isWorker = false;
-    if (wasWorking)
-      await topology.life.within(
-        FAREWELL_MS,
-        registry.announce(0).catch(() => {}),
-      );
+    if (!wasWorking) return;
+    const farewell = registry.announce(0).catch(() => undefined);
+    await topology.life.within(FAREWELL_MS, farewell);
   }
 
   private async prepareWrites(patienceMs: number): Promise<void> {

@@ -58,12 +58,13 @@ export class Ledger {
     namespace: Namespace,
     readonly reporter: Reporter,
     settings: LedgerSettings,
+    indexLost: () => void,
   ) {
     this.layout = new Layout(namespace, topology.isCluster);
     this.registry = new Registry(topology, this.layout, settings.isWorker);
     this.budget = new Budget(topology, settings.budgetBytes);
     this.schedule = topology.isCluster
-      ? new SlotIndex(topology, this.layout, this.failed)
+      ? new SlotIndex(topology, this.layout, this.failed, indexLost)
       : SINGLE_BUCKET;
   }
 

@@ -12,6 +12,9 @@ import { ANNOUNCE, FORMAT, UNREGISTER } from './scripts/registry.js';
 /** Three missed announcements. */
 const WORKER_ALIVE_MS = 15_000;
 
+/** Writers rely on a reading for this long, so a change of the groups waits twice that. */
+const TRUSTED_MS = 20;
+
 interface Definition {
   patterns: string[];
   value: boolean;
@@ -38,6 +41,7 @@ export class Registry {
   refusal: KeyspaceError | undefined;
   private stored = new Map<string, StoredGroup>();
   private revision: string | undefined;
+  private checkedAt = -Infinity;
   private index = new PatternIndex<GroupVersion>();
   private readonly joined: string[] = [];
   private readonly workerId = randomUUID();
@@ -77,12 +81,20 @@ export class Registry {
     return this.versions.get(group)?.some((v) => !v.isRetired && v[option]) ?? false;
   }
 
-  /** Makes sure, in one short round trip as a rule, that no group is overlooked. */
+  /** Makes sure, in one short round trip at most as a rule, that no group is overlooked. */
   async refresh(patienceMs: number): Promise<void> {
+    const askedAt = performance.now();
+    if (askedAt - this.checkedAt < TRUSTED_MS && this.revision && !this.refusal) return;
     const revision = await this.run(patienceMs, (connection) =>
       connection.send<string | null>('hget', [this.key, 'revision']),
     );
     if (!revision || revision !== this.revision || this.refusal) await this.read(patienceMs);
+    this.checkedAt = askedAt;
+  }
+
+  /** Resolves when every writer is bound to see what has been changed so far. */
+  propagated(): Promise<void> {
+    return this.topology.life.pause(2 * TRUSTED_MS);
   }
 
   /** Announces this app's groups, unless the last read found them as that would leave them. */
@@ -115,6 +127,7 @@ export class Registry {
     const removed = await this.run(patienceMs, (connection) =>
       UNREGISTER.run(connection, keys, [randomUUID(), group]),
     );
+    await this.propagated();
     return removed === 1;
   }
 

@@ -43,6 +43,7 @@ export class SlotIndex implements Schedule {
     private readonly topology: Topology,
     private readonly layout: Layout,
     private readonly failed: (error: unknown) => void,
+    private readonly lost: () => void,
   ) {}
 
   note(group: string, bucket: number, time: number): void {
@@ -62,7 +63,7 @@ export class SlotIndex implements Schedule {
     const count = Math.min(limit, BATCH_SIZE);
     const [next, mark, due, wasMissing] = await this.update(group, POLLING, count, []);
     // At a worker's first poll the sweep of its boot is under way.
-    if (wasMissing && this.polled.has(group)) void this.rebuild(group);
+    if (wasMissing && this.polled.has(group)) this.lost();
     this.polled.add(group);
     if (due.length === 0) return next < 0 ? Infinity : next;
     const times: number[] = [];
@@ -84,22 +85,6 @@ export class SlotIndex implements Schedule {
       (connection) => connection.send<string[]>('zrangebyscore', args),
     );
     return buckets.map(Number);
-  }
-
-  /** Has every bucket visited that holds something of the group, which gives it its true time. */
-  private async rebuild(group: string): Promise<void> {
-    const { topology, layout } = this;
-    const unread = layout.allBuckets();
-    while (unread.length > 0 && !topology.life.ended) {
-      const reads = unread.splice(0, BATCH_SIZE).map(async (bucket) => {
-        const args = [toArgument(layout.size(bucket)), group];
-        const [size] = await topology
-          .run(bucket, 0, (connection) => connection.send<(string | null)[]>('hmget', args))
-          .catch(() => ['unknown']);
-        if (size !== null) this.note(group, bucket, 0);
-      });
-      await Promise.all(reads);
-    }
   }
 
   private async save(group: string, buckets: number[]): Promise<void> {

@@ -109,6 +109,7 @@ export class Upkeep {
     if (this.life.ended) return;
     if (hasOwn && registry.isWorker) await this.announce();
     else if (hasOwn) await registry.read(0).then(() => registry.register(0));
+    if (hasOwn && !this.isReady) await registry.propagated();
     if (!this.isReady) this.events.ready();
     this.isReady = true;
 
@@ -154,6 +155,7 @@ export class Upkeep {
     void sweep(this.ledger, groups).then((isComplete) => {
       this.isSweeping = false;
       if (!isComplete) this.sweptAt = -Infinity;
+      else if (this.sweptAt === -Infinity && !this.life.ended) this.sweepIfDue();
       this.ledger.reporter.changed();
     });
   }

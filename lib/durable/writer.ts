@@ -3,6 +3,7 @@ import type { KeyWrite } from '../core/durable.js';
 import { hasCode, KeyspaceError, messageOf, noGroupMatches, show } from '../core/errors.js';
 import { Batcher, Lanes } from '../server/batcher.js';
 import type { Argument } from '../server/connection.js';
+import type { Adoption } from './adoption.js';
 import type { Ledger } from './ledger.js';
 import type { GroupVersion } from './registry.js';
 import { WRITE, WriteResult } from './scripts/write.js';
@@ -23,6 +24,8 @@ interface Call {
 interface Targets {
   groups: string[];
   modes: string[];
+  /** Those of this process that a `set()` leaves nothing to do. */
+  adoptions: Adoption[];
 }
 
 /** Carries out the calls of `ExpiringKeys` in batches, and those for one key in their order. */
@@ -34,6 +37,7 @@ export class Writer {
 
   constructor(
     private readonly ledger: Ledger,
+    private readonly adoptions: ReadonlyMap<string, Adoption>,
     private readonly patienceMs: number,
     /** Rejects unless the ledger is safe to write to. */
     private readonly prepare: (patienceMs: number) => Promise<void>,
@@ -54,7 +58,7 @@ export class Writer {
     try {
       await this.prepare(patienceOf(calls));
     } catch (error) {
-      for (const call of calls) call.reject(explain(error, call));
+      for (const call of calls) fail(call, error);
       return;
     }
     const { layout, registry } = this.ledger;
@@ -66,18 +70,15 @@ export class Writer {
       // A retired pattern takes no new keys, but what it has scheduled can still be changed.
       if (!versions.some(({ isRetired }) => !isRetired || action !== 'set')) {
         const active = [...registry.versions.values()].flat().filter((v) => !v.isRetired);
-        call.reject(
-          noGroupMatches(
-            toText(key),
-            active.flatMap(({ patterns }) => patterns),
-          ),
-        );
+        const patterns = active.flatMap((version) => version.patterns);
+        call.reject(noGroupMatches(toText(key), patterns));
         continue;
       }
       if (!previous || !areSame(previous.versions, versions)) {
         previous = { versions, targets: this.targetsOf(versions) };
       }
       call.targets = previous.targets;
+      if (action === 'set') for (const { echoes } of call.targets.adoptions) echoes.expect(key);
       this.lanes.push(layout.bucketOf(key), call);
     }
   }
@@ -91,14 +92,17 @@ export class Writer {
         (registry.wants(group, 'value') ? 'v' : '') +
         (registry.wants(group, 'watch') ? 'w' : ''),
     );
-    return { groups, modes };
+    const adding = groups.filter((_, index) => modes[index].includes('a'));
+    return { groups, modes, adoptions: adding.flatMap((group) => this.adoptions.get(group) ?? []) };
   }
 
   private async flush(bucket: number, calls: Call[]): Promise<void> {
-    for (let rest = calls; rest.length > 0;) {
+    for (let rest = calls; ;) {
       const batch = nextBatch(rest);
-      const settled = new Set(batch.slice(0, await this.send(bucket, batch)));
-      rest = settled.size === rest.length ? [] : rest.filter((call) => !settled.has(call));
+      const count = await this.send(bucket, batch);
+      if (count === rest.length) return;
+      const settled = new Set(batch.slice(0, count));
+      rest = rest.filter((call) => !settled.has(call));
     }
   }
 
@@ -120,7 +124,7 @@ export class Writer {
       outcome.result.forEach((result, index) => answer(calls[index], result, isSaved, limit));
       return outcome.result.length;
     } catch (error) {
-      for (const call of calls) call.reject(explain(error, call));
+      for (const call of calls) fail(call, error);
       return calls.length;
     }
   }
@@ -155,14 +159,23 @@ function answer(call: Call, result: number, isSaved: boolean, limit: number): vo
   if (result === WriteResult.LedgerFull) {
     const cause = `the ledger has reached its budget of ${limit} bytes`;
     const fix = 'Let the backlog drain, discard dead letters, or raise ledgerBudgetBytes';
-    call.reject(explain(new KeyspaceError('LEDGER_FULL', `${cause}. ${fix}`), call));
+    fail(call, new KeyspaceError('LEDGER_FULL', `${cause}. ${fix}`));
   } else if (result === WriteResult.OutOfMemory) {
-    call.reject(explain(new KeyspaceError('REFUSED', 'Redis is out of memory (OOM)'), call));
+    fail(call, new KeyspaceError('REFUSED', 'Redis is out of memory (OOM)'));
   } else if (!isSaved && result === WriteResult.Yes && call.write.action !== 'cancel') {
-    call.reject(explain(new KeyspaceError('OUTCOME_UNKNOWN', 'the index is out of reach'), call));
+    fail(call, new KeyspaceError('OUTCOME_UNKNOWN', 'the index is out of reach'));
   } else {
     call.resolve(result === WriteResult.Yes);
   }
+}
+
+function fail(call: Call, error: unknown): void {
+  // Another client's events may have been taken for this write's.
+  for (const adoption of call.targets?.adoptions ?? []) {
+    adoption.echoes.forget();
+    adoption.recheck(call.write.key);
+  }
+  call.reject(explain(error, call));
 }
 
 function explain(error: unknown, { write }: Call): KeyspaceError {

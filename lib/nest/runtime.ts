@@ -153,13 +153,10 @@ export class Runtime implements OnApplicationBootstrap, OnModuleDestroy, OnAppli
     this.monitor.source = undefined;
     this.monitor.check();
     publisher.stopConsuming();
-    const drained = Promise.resolve(this.opened?.stop()).then(() => this.idle());
-    if (
-      !(await this.life.within(
-        DRAIN_MS,
-        drained.then(() => true),
-      ))
-    ) {
+    const drained = Promise.resolve(this.opened?.stop())
+      .then(() => this.idle())
+      .then(() => true);
+    if (!(await this.life.within(DRAIN_MS, drained))) {
       const dropped = this.queues.abandon();
       logger.warn(`Handlers still run after ${DRAIN_MS} ms; ${dropped} waiting events are dropped`);
     }

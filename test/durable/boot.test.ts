@@ -99,8 +99,8 @@ describe('a ledger of a newer format', () => {
     const closing = handler();
     const { app } = await compileApp({ connection: server.url }, [closing]);
     await expect(app.init()).rejects.toMatchObject(refusal);
-    await expect(place(producer, ['order:2'], LATER)).rejects.toMatchObject(refusal);
     await expect(producer.groups.discard('orders')).rejects.toMatchObject(refusal);
+    await expect(place(producer, ['order:2'], LATER)).rejects.toMatchObject(refusal);
     await expect(producer.groups.remove('orders')).rejects.toMatchObject(refusal);
 
     expect(await snapshot(server)).toEqual(before);

@@ -15,12 +15,27 @@ local allowance = tonumber(ARGV[A])
 for i, g in ipairs(groups) do
   local modes = ARGV[A + i]
   g.adds, g.keepsValue, g.watch = modes:find('a'), modes:find('v'), modes:find('w')
+  g.contents, g.times = {}, {}
 end
-local moved = 0
+local moved, touched = 0, {}
+-- Of the call under way. Turning a number into text is slow, so that is done once at most.
+local deadline, deadlineText
+
+-- New records are stored together, since a command costs more than its arguments.
+local function save()
+  for _, g in ipairs(groups) do
+    if #g.times > 0 then
+      call('HSET', g.records, unpack(g.contents))
+      call('ZADD', g.due, unpack(g.times))
+      g.contents, g.times = {}, {}
+    end
+  end
+  touched = {}
+end
 
 local function isOverFor(g, key, record)
-  local deadline, state = headOf(record)
-  if state == FINAL or deadline >= now then return state == FINAL end
+  local recorded, state = headOf(record)
+  if state == FINAL or recorded >= now then return state == FINAL end
   -- Before Redis 7.2 a key that was alive when the script began stays so, with a PTTL of 0.
   -- Any other watched key that outlives its deadline was extended by another client.
   local ttl = call('PTTL', key)
@@ -45,36 +60,42 @@ local function inspect(key)
   return anyPending
 end
 
-local function record(g, key, content, deadline, isOver)
+local function record(g, key, content, isOver)
   if g.over then
     unschedule(g, key, g.over)
     seal(g, key, g.over)
   end
-  if not isOver then return schedule(g, key, content, deadline, g.pending) end
-  if g.pending then unschedule(g, key, g.pending) end
-  seal(g, key, content)
+  if isOver then
+    if g.pending then unschedule(g, key, g.pending) end
+    return seal(g, key, content)
+  end
+  local contents, times, count = g.contents, g.times, #g.times
+  contents[count + 1], contents[count + 2] = key, content
+  times[count + 1], times[count + 2] = deadlineText, key
+  if g.pending then account(g, key, #g.pending, -1) end
+  account(g, key, #content, 1)
 end
 
 local actions = {}
 
-function actions.set(key, deadline, value)
+function actions.set(key, value)
   if size >= allowance then return FULL end
   inspect(key)
   local isOver = deadline <= now
   -- A key that is already due is written all the same: its events wake the workers.
-  local reply = redis.pcall('SET', key, value, 'PXAT', isOver and now + 1000 or deadline)
+  local reply = redis.pcall('SET', key, value, 'PXAT', isOver and now + 1000 or deadlineText)
   if reply.err and reply.err:find('OOM') then return OUT_OF_MEMORY end
   if reply.err then error(reply) end
   if isOver then call('UNLINK', key) end
   for _, g in ipairs(groups) do
     if g.adds or g.pending then
-      record(g, key, newRecord(deadline, g.keepsValue and 's' .. value or ''), deadline, isOver)
+      record(g, key, newRecord(deadline, g.keepsValue and 's' .. value or ''), isOver)
     end
   end
   return YES
 end
 
-function actions.expire(key, deadline)
+function actions.expire(key)
   local anyPending, isAlive = inspect(key), call('EXISTS', key) == 1
   if not anyPending and not isAlive then return NO end
   if not anyPending and size >= allowance then return FULL end
@@ -89,10 +110,10 @@ function actions.expire(key, deadline)
   end
   for _, g in ipairs(groups) do
     if isAlive and (g.adds or g.pending) then
-      record(g, key, newRecord(deadline, g.keepsValue and body or ''), deadline, isOver)
+      record(g, key, newRecord(deadline, g.keepsValue and body or ''), isOver)
     elseif g.pending then
       -- Whatever took the key, the caller is promised a delivery, which no late del may cancel.
-      record(g, key, withHead(g.pending, deadline, EVICTED), deadline, isOver)
+      record(g, key, withHead(g.pending, deadline, EVICTED), isOver)
     end
   end
   return YES
@@ -116,11 +137,17 @@ end
 
 local results, at = {}, A + groupCount + 1
 for i = K, #KEYS do
-  local time, value = ARGV[at + 1], ARGV[at + 2]
-  local deadline = time:byte() == 64 and tonumber(time:sub(2)) or now + time
-  results[i - K + 1] = actions[ARGV[at]](KEYS[i], deadline, value)
+  local key, time, value = KEYS[i], ARGV[at + 1], ARGV[at + 2]
+  if touched[key] then save() end
+  touched[key] = true
+  if i == K or time ~= ARGV[at - 2] then
+    deadlineText = time:byte() == 64 and time:sub(2) or string.format('%.0f', now + time)
+    deadline = tonumber(deadlineText)
+  end
+  results[i - K + 1] = actions[ARGV[at]](key, value)
   at, moved = at + 3, moved + #value * groupCount
   if moved > MAX_BATCH or serial > 2048 then break end
 end
+save()
 return finish(results)
 `);
