@@ -149,7 +149,7 @@ it('finds keys from before the first boot by a scan', async () => {
 
   const shop = await startScanned();
   await holds(shop, { scheduled: 1 });
-  await other.pexpire('order:1', 1);
+  await other.pexpire('order:1', 30);
   await drained(shop);
 
   expect(valuesOf(shop.events)).toEqual({ 'order:1': 'tea' });
@@ -234,7 +234,7 @@ describe('the limits', () => {
     await holds(shop, { scheduled: 1 });
     expect(shop.events).toEqual([]);
 
-    await other.pexpire('order:1', 1);
+    await other.pexpire('order:1', 30);
     await drained(shop);
     expect(valuesOf(shop.events)).toEqual({ 'order:1': 'extended' });
   });
@@ -245,8 +245,8 @@ const hasFieldTtls = serverVersion.atLeast('7.4');
   const producer = await startUnattended(server);
   await other.call('DEBUG', 'SET-ACTIVE-EXPIRE', 0);
   await other.hset('order:1', 'item', 'tea');
-  await other.call('HPEXPIRE', 'order:1', 5, 'FIELDS', 1, 'item');
-  const over = (await serverTime(server)) + 5;
+  await other.call('HPEXPIRE', 'order:1', 30, 'FIELDS', 1, 'item');
+  const over = (await serverTime(server)) + 30;
   await until(async () => (await serverTime(server)) > over);
   const existed = await producer.keys.expire('order:1', NOW);
 

@@ -54,7 +54,7 @@ it('stops set() and adoption at the budget, and catches up once there is room', 
   await shop.received(9);
   await until(() => shop.status().state === 'up');
   await until(() => server.call('HEXISTS', records, 'order:foreign'), PATIENTLY);
-  await server.call('PEXPIRE', 'order:foreign', 1);
+  await server.call('PEXPIRE', 'order:foreign', 30);
   await drained(shop);
   expect(valuesOf(shop.events.slice(9))).toEqual({ 'order:foreign': 'tea' });
 });

@@ -47,7 +47,7 @@ describe('after FLUSHDB', () => {
     await Promise.all([shop.groups.list(), place(shop, [own], LATER), adopting]);
     await holds(shop, { scheduled: 200 });
 
-    await Promise.all(ORDERS.map((key) => other.pexpire(key, 1)));
+    await Promise.all(ORDERS.map((key) => other.pexpire(key, 30)));
     await drained(shop);
     expectOnceEach(shop.events, ORDERS);
   });

@@ -26,7 +26,7 @@ it('keeps keys that are not UTF-8 apart, through retries and dead letters', asyn
   await shop.keys.set(own, 'own', SOON);
   await server.call('SET', foreign, 'foreign', 'EX', 3600);
   await holds(shop, { scheduled: 1, dead: 1 });
-  await server.call('PEXPIRE', foreign, 1);
+  await server.call('PEXPIRE', foreign, 30);
   await holds(shop, { dead: 2 });
 
   expect(shop.events.map(({ keyBuffer }) => keyBuffer)).toEqual([own, own, foreign, foreign]);
@@ -48,7 +48,7 @@ it("works within the connection's keyPrefix and db, and the module's prefix", as
   await inside.set('order:2', 'content of order:2', 'EX', 3600);
   await holds(shop, { scheduled: 2 });
   expect(await inside.get('order:1')).toBe('content of order:1');
-  for (const key of ['order:1', 'order:2']) await inside.pexpire(key, 1);
+  for (const key of ['order:1', 'order:2']) await inside.pexpire(key, 30);
   await drained(shop);
 
   expectOnceEach(

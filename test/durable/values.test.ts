@@ -15,7 +15,7 @@ async function deliveredValue(shop, meanwhile = async () => {}) {
   await holds(shop, { scheduled: 1 });
   await meanwhile();
   await heardAll(server);
-  await other.pexpire('order:1', 1);
+  await other.pexpire('order:1', 30);
   await drained(shop);
   expect(shop.events).toHaveLength(1);
   return shop.events[0].value;

@@ -152,12 +152,16 @@ function takeStep(worlds, step, rules) {
   for (const name of step.target ? [step.key, step.target] : [step.key]) {
     worlds = worlds.flatMap((world) => passTime(world, name, step.ran, rules));
   }
-  return worlds.flatMap((before) => {
-    const after = copy(before);
-    const reply = ACTIONS[step.action](after[step.key], step, rules, after);
-    if (step.result === 'unknown') return [before, after];
-    return reply === step.result ? [after] : [];
-  });
+  // On older servers a TTL that runs out while PEXPIRE runs makes it a deletion.
+  const mayDelete = step.action === 'PEXPIRE' && step.ran.to >= step.deadline.from;
+  return (mayDelete ? ['PEXPIRE', 'DEL'] : [step.action]).flatMap((action) =>
+    worlds.flatMap((before) => {
+      const after = copy(before);
+      const reply = ACTIONS[action](after[step.key], step, rules, after);
+      if (step.result === 'unknown') return [before, after];
+      return reply === step.result ? [after] : [];
+    }),
+  );
 }
 
 const textOf = (value) =>

@@ -50,7 +50,7 @@ describe.each(['KA', 'EA'])('with the flags %s', (flags) => {
     await server.call('SET', 'order:1', 'of another app');
     await client.set('order:2', 'ours');
     await until(() => values.length > 0);
-    await client.pexpire('order:2', 10);
+    await client.pexpire('order:2', 30);
     await expiries.received(1);
     expect(values).toEqual(['ours']);
     expect(expiries.events).toMatchObject([

@@ -33,7 +33,9 @@ it('finds keys written during a gap, and those that fell due in it', async () =>
   proxy.refuse();
   proxy.cut();
   await until(() => status().state === 'down');
-  await server.call('PEXPIRE', 'order:known', 1);
+  await server.call('PEXPIRE', 'order:known', 30);
+  const dueBy = Date.now() + 30;
+  await until(() => Date.now() > dueBy);
   await server.call('SET', 'order:new', 'x', 'PX', 300);
   await proxy.accept();
   await expiries.received(2);
