@@ -3,17 +3,18 @@ export type Bytes = string;
 
 const NON_ASCII = /[\x80-\uffff]/;
 /** Up to this length, a loop copies faster than a call into Node's native code. */
-const SHORT_KEY = 32;
+const SHORT_KEY = 64;
 
 export function toBytes(source: string | Buffer): Bytes {
   if (typeof source !== 'string') return source.toString('latin1');
   return NON_ASCII.test(source) ? Buffer.from(source).toString('latin1') : source;
 }
 
+/** Not from Node's pool, of which a waiting event would pin 8 KB. */
 export function toBuffer(bytes: Bytes): Buffer {
-  if (bytes.length > SHORT_KEY) return Buffer.from(bytes, 'latin1');
-  const buffer = Buffer.allocUnsafe(bytes.length);
-  for (let at = 0; at < bytes.length; at++) buffer[at] = bytes.charCodeAt(at);
+  const buffer = Buffer.alloc(bytes.length);
+  if (bytes.length > SHORT_KEY) buffer.write(bytes, 'latin1');
+  else for (let at = 0; at < bytes.length; at++) buffer[at] = bytes.charCodeAt(at);
   return buffer;
 }
 

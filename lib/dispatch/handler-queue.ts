@@ -24,7 +24,7 @@ interface Waiting<Event> {
 }
 
 /** An event object, its Buffer and its place in a queue, besides the key's own bytes. */
-const EVENT_OVERHEAD_BYTES = 320;
+const EVENT_OVERHEAD_BYTES = 400;
 
 /** Calls one handler: up to `concurrency` keys at once, each key's events in order. */
 export class HandlerQueue<Event> {

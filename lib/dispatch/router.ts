@@ -6,7 +6,7 @@ import type { HandlerQueue } from './handler-queue.js';
 
 /** A listener on the emitter has no queue: its interest only lets the event through. */
 type Target = HandlerQueue<KeyEvent> | undefined;
-export type Matches = readonly Match<Target>[];
+type Matches = readonly Match<Target>[];
 
 /** Anybody who may publish can make up event names, and must not fill memory with them. */
 const MAX_CACHED_TYPES = 256;

@@ -47,6 +47,7 @@ export class Connection {
   /** All that the server sent before this moment of `performance.now()` has arrived. */
   confirmedAt = performance.now();
   private corked = false;
+  private isRetired = false;
 
   constructor(options: RedisOptions, parent: Lifetime) {
     const client = new Redis({
@@ -109,9 +110,19 @@ export class Connection {
     this.life.end();
   }
 
+  /** Takes no more commands, and closes once those under way have their replies. */
+  async retire(error: KeyspaceError): Promise<void> {
+    if (this.life.ended) return;
+    const replied = this.ping().catch(() => undefined);
+    this.isRetired = true;
+    this.error = new KeyspaceError('UNAVAILABLE', error.message);
+    await replied;
+    this.life.end();
+  }
+
   /** Commands of one tick leave in one write. */
   private prepare(): boolean {
-    if (this.life.ended) return false;
+    if (this.life.ended || this.isRetired) return false;
     if (!this.corked) {
       const { stream } = this.client;
       this.corked = true;

@@ -6,7 +6,7 @@ import type { Gaps } from '../core/gaps.js';
 import type { Message } from '../core/messages.js';
 import type { Reporter } from '../core/reporter.js';
 import type { NodeStatus } from '../core/status.js';
-import { Connection } from './connection.js';
+import type { Connection } from './connection.js';
 import { type ConfigureMode, FlagCheck, type Hearing } from './flag-check.js';
 import { checkEventsExist, SETTING } from './flag-errors.js';
 import { type Lifetime, reconnectDelay } from './lifetime.js';
@@ -96,13 +96,14 @@ export class Listener {
   }
 
   private async listen(commands: Connection): Promise<void> {
-    const options = { ...this.primary.options, failoverDetector: false };
-    const connection = new Connection(options, commands.life);
+    const connection = this.primary.beside(commands);
     connection.life.onEnd(this.life.onEnd(() => connection.close()));
     connection.life.onEnd(() => {
       if (this.connection !== connection) return;
       this.connection = undefined;
       this.suspend('disconnected', wallClock(connection.confirmedAt), connection.error);
+      // The address may lead to another server by now, and both connections must reach the same.
+      if (!this.life.ended) void commands.retire(connection.error);
     });
     try {
       const subscription = await this.subscribe(commands, await connection.open());
@@ -126,7 +127,8 @@ export class Listener {
     const subscription = new Subscription(connection, plan, {
       message: (message) => {
         context.message(this, message);
-        if (this.hasHeard) return;
+        if (this.hasHeard || this.hearing?.kind) return;
+        if (!plan.interests.some((interest) => interest.takes(message.type))) return;
         this.hasHeard = true;
         reporter.changed();
       },
@@ -228,8 +230,9 @@ export class Listener {
 
   private suspend(reason: GapReason, from: number, cause: unknown): void {
     if (this.period && !this.life.ended) {
-      // The flags may have gone at any time since they were last checked.
-      this.context.gaps.open(this, reason, Math.min(from, this.checkedAt));
+      // The flags, or the role, may have gone at any time since they were last checked.
+      const since = Math.min(from, this.checkedAt, this.primary.confirmedAt);
+      this.context.gaps.open(this, reason, since);
     }
     this.period?.end();
     this.period = this.hearing = undefined;

@@ -27,6 +27,8 @@ export class Primary {
   server: ServerVersion | undefined;
   /** As the server last said. */
   isReplica = false;
+  /** On the app's clock, a time at which it was still a primary. */
+  confirmedAt = 0;
   private otherDbs = new Map<number, Promise<Connection>>();
 
   constructor(
@@ -57,6 +59,11 @@ export class Primary {
     };
   }
 
+  /** A further connection, not yet open, that ends with the one for commands. */
+  beside(main: Connection): Connection {
+    return new Connection({ ...this.options, failoverDetector: false }, main.life);
+  }
+
   async connectionTo(db: number): Promise<Connection> {
     const main = this.connection;
     if (!main) throw new KeyspaceError('UNAVAILABLE', 'not connected');
@@ -67,15 +74,16 @@ export class Primary {
 
   /** Throws, and ends the connection, if the server is not what it should be. */
   async confirmRole(connection: Connection): Promise<void> {
+    const askedAt = Date.now();
     // `HELLO` tells what `INFO` would, and no ACL can deny it.
     const reply = await connection.send<string[]>('hello', [2]).catch(ignoreRefusal);
-    if (!reply) return;
+    if (!reply) return void (this.confirmedAt = askedAt);
     const field = (name: string) => reply[reply.indexOf(name) + 1];
     const product = field('server') === 'valkey' ? 'Valkey' : 'Redis';
     this.server = { product, version: field('version') };
     this.isReplica = field('role') !== 'master';
     const error = this.wrongRole(field('mode'));
-    if (!error) return;
+    if (!error) return void (this.confirmedAt = askedAt);
     connection.close(error);
     throw error;
   }
@@ -95,7 +103,7 @@ export class Primary {
   }
 
   private async connectBeside(main: Connection, db: number): Promise<Connection> {
-    const connection = new Connection({ ...this.options, failoverDetector: false }, main.life);
+    const connection = this.beside(main);
     await connection.open(db).catch((error: unknown) => {
       if (!hasCode(error, 'REFUSED')) main.close(asKeyspaceError(error));
       throw error;

@@ -4,7 +4,7 @@ import { eventChannel, keyChannel } from '../core/channels.js';
 import { ignoreRefusal } from '../core/errors.js';
 import { common, union, without } from '../core/flags.js';
 import { parseMessage } from '../core/messages.js';
-import { type Argument, Connection } from './connection.js';
+import type { Argument } from './connection.js';
 import type { Primary } from './primary.js';
 
 type Step = [command: string, ...args: Argument[]];
@@ -50,7 +50,7 @@ export interface ProbeRequest {
 /** Finds out which flags are on by writing short-lived keys and listening for their events. */
 export async function probe(primary: Primary, request: ProbeRequest): Promise<ProbeResult> {
   const commands = await primary.connectionTo(request.db);
-  const listener = new Connection({ ...primary.options, failoverDetector: false }, commands.life);
+  const listener = primary.beside(commands);
   const keyStart = request.keyStart + randomUUID();
   let heard = '';
   listener.client.on('messageBuffer', (channel: Buffer, payload: Buffer) => {

@@ -177,3 +177,32 @@ it('starts unhealthy without a server, and works once there is one', async () =>
   await expectExpiry(server, plain, durable);
   expect(app.allGaps).toMatchObject([{ reason: 'startup' }]);
 });
+
+it('checks the server that the address leads to when only the subscriber reconnects', async () => {
+  const [old, heir] = [await startServer(), await startServer()];
+  const proxy = await TcpProxy.start(old);
+  const handler = orders();
+  const app = await startApp({ connection: proxy.url }, [handler]);
+
+  proxy.redirect(heir);
+  await old.call('CLIENT', 'KILL', 'TYPE', 'pubsub');
+
+  await until(() => app.gaps().length > 0, PATIENT);
+  expect(await flagsOf(heir)).toBe(sorted('KEg$hxe'));
+  await expectExpiry(heir, handler);
+});
+
+it('fails no write when only the subscriber is cut', async () => {
+  const server = await startServer();
+  const app = await startApp({ connection: server.url }, [durableOrders()]);
+  let count = 0;
+  const writes = (async () => {
+    while (app.gaps().length === 0)
+      await app.keys.set(`order:${count++}`, '', { ttlMs: 3_600_000 });
+  })();
+
+  await server.call('CLIENT', 'KILL', 'TYPE', 'pubsub');
+  await writes;
+
+  expect((await app.groups.stats('close')).scheduled).toBe(count);
+});

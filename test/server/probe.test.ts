@@ -138,6 +138,20 @@ describe('the probe', () => {
     },
   );
 
+  it('takes no other event for proof that expiries are sent', async () => {
+    const server = await startServer('Kg$', NO_CONFIG);
+    const app = await startApp({ connection: await asUser(server, '~order:* &* +@all') }, [
+      orders(),
+    ]);
+
+    await server.call('SET', 'order:1', '', 'EX', 3600);
+
+    await until(() => app.status().deadlines === 1 && !app.status().scanning);
+    await server.call('DEL', 'order:1');
+    await until(() => app.status().deadlines === 0);
+    expect(app.status().state).toBe('degraded');
+  });
+
   it('runs again at a reconnect', async () => {
     const server = await startServer('Ex', NO_CONFIG);
     const handler = orders();

@@ -108,6 +108,7 @@ it('takes no expiry for a deletion when the primary becomes a replica', async ()
   const [deletions, expiries] = [recorder(OnKeyDeleted()), recorder(OnKeyExpired('order:*'))];
   const app = await startApp({ connection: server.url }, [deletions, expiries]);
 
+  const demotedAt = Date.now();
   await server.call('REPLICAOF', successor.host, successor.port);
   await caughtUp(server, successor);
   const witness = server.client();
@@ -121,8 +122,30 @@ it('takes no expiry for a deletion when the primary becomes a replica', async ()
 
   await server.call('REPLICAOF', 'NO', 'ONE');
   await until(() => app.status().state === 'up' && app.gaps().length > 0);
+  expect(app.gaps()[0].from.getTime()).toBeLessThanOrEqual(demotedAt);
   await server.admin.multi().set('marker', 1).del('marker').exec();
   await deletions.received(1);
   expect(deletions.keys()).toEqual(['marker']);
   await expectExpiry(server, expiries);
+});
+
+it('dates a gap from before the demotion, though a later check found the flags right', async () => {
+  const [server, successor] = [await startServer('Ex'), await startServer()];
+  const app = await startApp({ connection: server.url }, [orders()]);
+  const checks = async () =>
+    /config\S*:calls=\d+/.exec(await server.call('INFO', 'commandstats'))[0];
+
+  const demotedAt = Date.now();
+  await server.call('REPLICAOF', successor.host, successor.port);
+  // Another subscriber's notice brings the next check of the flags forward.
+  while (Date.now() < demotedAt + 2500) {
+    const before = await checks();
+    await server.call('PUBLISH', '__keyspace-notifications__', 'other  KEA');
+    await until(async () => (await checks()) !== before || app.status().state === 'down');
+  }
+  await until(() => app.status().state === 'down', { timeoutMs: 25_000 });
+  await server.call('REPLICAOF', 'NO', 'ONE');
+
+  await until(() => app.gaps().length > 0);
+  expect(app.gaps()[0].from.getTime()).toBeLessThanOrEqual(demotedAt);
 });

@@ -51,6 +51,11 @@ export class TcpProxy {
     return this.#links.size;
   }
 
+  /** New links lead to that server, as after a change of DNS. */
+  redirect(target) {
+    this.#target = target;
+  }
+
   /** Stops forwarding without closing. With `newLinks: false`, a client that reconnects is served. */
   freeze({ newLinks = true } = {}) {
     this.#freezeNewLinks = newLinks;

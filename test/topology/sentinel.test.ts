@@ -1,4 +1,4 @@
-import { RedisSentinelSet, reservePort, onCleanup, until } from '../support/index.js';
+import { RedisSentinelSet, reservePort, onCleanup, TcpProxy, until } from '../support/index.js';
 import {
   DEFAULT_FLAGS,
   expectBothHandlersToWork,
@@ -66,6 +66,22 @@ describe('with one set', () => {
     expect(shop.status().nodes).toMatchObject([{ address: set.name, state: 'up' }]);
   });
 
+  test('Sentinels that are silent are passed over, and not asked first again', async () => {
+    const silent = await Promise.all([1, 2, 3].map(() => TcpProxy.start(set.sentinels[0])));
+    for (const proxy of silent) proxy.freeze();
+    const sentinels = [
+      ...silent.map(({ host, port }) => ({ host, port })),
+      ...set.connection.sentinels,
+    ];
+
+    const shop = await startShop({
+      connection: { ...set.connection, sentinels },
+      bootTimeoutMs: 30_000,
+    });
+
+    await expectBothHandlersToWork(shop, set.nodes[0].client(), 'c');
+  });
+
   test('a name that Sentinel does not know fails the boot', async () => {
     const connection = { ...set.connection, name: 'unknown' };
 
@@ -85,4 +101,17 @@ describe('with one set', () => {
     await until(() => reasons(shop).includes('failover'), PATIENT);
     await expectBothHandlersToWork(shop, heir.client(), 'b');
   });
+});
+
+test('a Sentinel that it has learnt of serves when the configured one is gone', async () => {
+  const set = await RedisSentinelSet.start({ sentinels: 2, downAfterMs: 30_000 });
+  const shop = await startShop({
+    connection: { ...set.connection, sentinels: set.connection.sentinels.slice(0, 1) },
+  });
+
+  await set.sentinels[0].kill();
+  await set.nodes[0].call('CLIENT', 'KILL', 'TYPE', 'pubsub');
+
+  await until(() => shop.gaps().length > 0, PATIENT);
+  await expectBothHandlersToWork(shop, set.nodes[0].client(), 'a');
 });

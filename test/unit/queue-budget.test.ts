@@ -1,7 +1,7 @@
 import { setImmediate as settle } from 'node:timers/promises';
 import { Queues } from '../../lib/dispatch/queues.js';
 
-const BUDGET = 100_000;
+const BUDGET = 125_000;
 
 let gaps;
 let queues;
