@@ -1,6 +1,7 @@
 import { cpus } from 'node:os';
 import { cleanup, serverVersion } from '../test/support/index.js';
 import { cpu } from './measures/cpu.js';
+import { failover } from './measures/failover.js';
 import { burst, growth } from './measures/growth.js';
 import { chart, lateness } from './measures/lateness.js';
 import { flags, idle, refresh, scan } from './measures/server-cost.js';
@@ -8,7 +9,18 @@ import { steady } from './measures/steady.js';
 import { drain, schedule } from './measures/throughput.js';
 
 const HEADLINE = { lateness, drain, schedule, cpu };
-const MEASURES = { ...HEADLINE, chart, growth, burst, flags, refresh, scan, idle, steady };
+const MEASURES = {
+  ...HEADLINE,
+  chart,
+  growth,
+  burst,
+  flags,
+  refresh,
+  scan,
+  idle,
+  failover,
+  steady,
+};
 
 const asked = process.argv.slice(2);
 const names = asked.includes('all') ? Object.keys(MEASURES) : asked;
