@@ -10,7 +10,7 @@ export const FLUSH_CHANNEL = '__redis__:invalidate';
 
 /** The flags of the channels that name a hash's fields, the most selective first. */
 export const FIELD_FLAGS = ['T', 'V', 'S'] as const;
-export type FieldFlag = (typeof FIELD_FLAGS)[number];
+type FieldFlag = (typeof FIELD_FLAGS)[number];
 
 export interface Channels {
   command: 'subscribe' | 'psubscribe';

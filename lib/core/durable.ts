@@ -4,6 +4,7 @@ import type { DurableExpiry, ExpiredValue } from './events.js';
 import type { Pattern } from './pattern.js';
 
 export const MAX_VALUE_BYTES = 1024 * 1024;
+export const MAX_ERROR_LENGTH = 1000;
 
 /** The classes of the events that change a key's deadline or a value that the ledger keeps. */
 export const WATCHED_CLASSES = 'g$hxe';
@@ -68,7 +69,7 @@ export interface KeyWrite {
 
 /** A group's expiries by stage, over all replicas. */
 export interface GroupStats {
-  /** Waiting for their deadline, or for a retry. */
+  /** Waiting for their deadline or for a retry, or about to be claimed by a worker. */
   scheduled: number;
   /** Waiting for a worker. */
   due: number;

@@ -84,24 +84,3 @@ export function show(value: unknown): string {
   if (typeof value === 'function') return 'a function';
   return typeof value === 'object' && value !== null ? 'an object' : String(value);
 }
-
-export function noGroupMatches(key: string, patterns: string[]): KeyspaceError {
-  return new KeyspaceError(
-    'NO_GROUP',
-    `No durable group matches the key ${show(key)}; the registered patterns are ` +
-      `${show(patterns)}. Start an app with a durable handler for the key first`,
-  );
-}
-
-export function noSuchGroup(group: string, known: string[]): KeyspaceError {
-  const message = `No durable group is named ${show(group)}. Name one of ${show(known)}`;
-  return new KeyspaceError('NO_GROUP', message);
-}
-
-export function groupInUse(group: string): KeyspaceError {
-  return new KeyspaceError(
-    'INVALID_INPUT',
-    `The group ${show(group)} has a worker, which would register it again. ` +
-      'Deploy without its handler first',
-  );
-}

@@ -26,7 +26,7 @@ const EVENTS_BY_CLASS = {
 } as const;
 
 /** An event that Redis itself sends. */
-export type RedisEventType = (typeof EVENTS_BY_CLASS)[keyof typeof EVENTS_BY_CLASS][number];
+type RedisEventType = (typeof EVENTS_BY_CLASS)[keyof typeof EVENTS_BY_CLASS][number];
 
 /** An event of Redis, or of a Redis module, whose names have a dot: `json.set`. */
 export type KeyEventType = RedisEventType | `${string}.${string}`;

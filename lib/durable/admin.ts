@@ -1,6 +1,7 @@
 import { toBuffer, toText } from '../core/bytes.js';
 import type { DeadLetter, DeadLetterPage, GroupAdmin, GroupStats } from '../core/durable.js';
-import { groupInUse, KeyspaceError, noSuchGroup, show } from '../core/errors.js';
+import { KeyspaceError, show } from '../core/errors.js';
+import { groupInUse, noSuchGroup } from '../core/group-errors.js';
 import { forEachBucket, type Ledger } from './ledger.js';
 import { bucketOfId, decodeDeliveries } from './records.js';
 import { DEAD_LETTERS, type DeadLetterAction, REMOVE, STATS } from './scripts/admin.js';

@@ -1,6 +1,6 @@
 import Denque from 'denque';
 import { Delivery } from '../core/delivery.js';
-import { type DurableHandler, retryDelay } from '../core/durable.js';
+import { type DurableHandler, MAX_ERROR_LENGTH, retryDelay } from '../core/durable.js';
 import { messageOf } from '../core/errors.js';
 import { matchAny } from '../core/pattern.js';
 import type { Lifetime } from '../server/lifetime.js';
@@ -10,7 +10,6 @@ import type { StoredDelivery } from './records.js';
 import { HOLD_MS } from './scripts/offer.js';
 import { DONE, type Outcome } from './scripts/settle.js';
 
-const MAX_ERROR_LENGTH = 1000;
 const RETURNED: Outcome = ['returned'];
 const UNMATCHED: Outcome = ['unmatched', "No replica's pattern matches this key any more"];
 
@@ -73,8 +72,8 @@ export class Calls {
     while ((this.waiting.peekFront()?.waitsUntil ?? Infinity) <= time) {
       const { lease, stored } = this.waiting.shift()!;
       this.leases.settle(lease, stored.id, RETURNED);
+      this.freed();
     }
-    this.freed();
   }
 
   private advance(): void {
@@ -135,6 +134,7 @@ export class Calls {
   private end(call: Call, outcome: Outcome): void {
     if (!this.running.delete(call)) return;
     this.finished++;
+    this.freed();
     // Handlers that never yield would starve the timer.
     this.giveBack(performance.now());
     this.leases.settle(call.lease, call.event.id, outcome);

@@ -116,13 +116,18 @@ export class Durability {
     void this.catchUp(listener.primary, period);
   }
 
+  /** Acts on the events so far. It needs the subscribers, to tell a deletion from an expiry. */
+  async adoptLast(): Promise<void> {
+    const pings = [...this.periods.keys()].flatMap(({ connection }) => connection?.ping() ?? []);
+    const adopted = Promise.allSettled(pings).then(() =>
+      Promise.all([...this.adoptions.values()].map((adoption) => adoption.flushed())),
+    );
+    await this.work.within(FAREWELL_MS, adopted);
+  }
+
   /** Call it once the intake has ended. */
   async drained(): Promise<void> {
-    const adoptions = [...this.adoptions.values()].map((adoption) => adoption.flushed());
-    await Promise.all([
-      ...this.workers.map((worker) => worker.drained()),
-      this.work.within(FAREWELL_MS, Promise.all(adoptions)),
-    ]);
+    await Promise.all(this.workers.map((worker) => worker.drained()));
   }
 
   /** Gives up running work, and tells the other replicas that this worker is gone. */

@@ -37,7 +37,7 @@ export interface BucketOutcome<Result> extends BucketCall {
   result: Result;
   nonce: string;
   changed: boolean;
-  /** Per group, when the bucket next needs a worker. */
+  /** Per group, when the bucket next needs a worker, on the clock of the registry's primary. */
   next: number[];
   primary: Primary;
   connection: Connection;
@@ -113,7 +113,8 @@ export class Ledger {
       [toArgument(layout.base(bucket)), nonce, groups.length, ...groups, ...args],
     );
     if (this.budget.record(bucket, size)) this.reporter.changed();
-    const next = times.map((time) => (time < 0 ? Infinity : time));
+    const skew = Math.trunc(this.registry.now() - primary.clock.now());
+    const next = times.map((time) => (time < 0 ? Infinity : time + (isFinite(skew) ? skew : 0)));
     return { ...call, result, nonce, changed: changed === 1, next, primary, connection };
   }
 

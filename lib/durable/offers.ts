@@ -49,10 +49,9 @@ export class Offers {
     });
   }
 
-  /** Takes up to `limit` members, all of one bucket. */
-  shift(limit: number): Offer | undefined {
-    const first = this.queue.peekFront();
-    if (!first) return undefined;
+  /** Takes up to `limit` members, all of one bucket. There must be some. */
+  shift(limit: number): Offer {
+    const first = this.queue.peekFront()!;
     const members = first.members.splice(0, limit);
     if (first.members.length === 0) this.queue.shift();
     this.size -= members.length;

@@ -1,4 +1,5 @@
 import { asKeyspaceError, hasCode, isTransient, KeyspaceError, show } from '../core/errors.js';
+import { ledgerFull } from '../core/group-errors.js';
 import type { Lifetime } from '../server/lifetime.js';
 import type { Primary } from '../server/primary.js';
 import type { Admin } from './admin.js';
@@ -43,10 +44,9 @@ export class Upkeep {
 
   problems(): KeyspaceError[] {
     const { budget, topology, problem } = this.ledger;
-    const full = budget.full.map((primary) => {
-      const message = `the ledger has reached its budget of ${budget.limitOf(primary)} bytes`;
-      return primary.describe(new KeyspaceError('LEDGER_FULL', message));
-    });
+    const full = budget.full.map((primary) =>
+      primary.describe(ledgerFull(budget.limitOf(primary))),
+    );
     const unattended = this.unattended.map(
       (group) =>
         new KeyspaceError('NO_GROUP', `The group ${show(group)} has due work and no worker`),

@@ -5,6 +5,7 @@ import type { QueueStatus } from '../core/status.js';
 import type { Lifetime } from '../server/lifetime.js';
 import type { Adoption } from './adoption.js';
 import { Calls } from './calls.js';
+import type { Lease } from './leases.js';
 import type { Ledger } from './ledger.js';
 import { type Offer, Offers } from './offers.js';
 import { decodeDeliveries } from './records.js';
@@ -25,7 +26,7 @@ export interface WorkerContext {
   /** Ends when running work is given up. */
   life: Lifetime;
   /** Runs tasks one after another, across all of the process's groups. */
-  takeTurn(task: () => Promise<void>): Promise<void>;
+  takeTurn: (task: () => Promise<void>) => Promise<void>;
 }
 
 /** Claims a group's due work, at the pace at which the handler gets through it. */
@@ -39,7 +40,7 @@ export class Worker {
   private turn = Promise.resolve();
   private isScheduled = false;
   private pace = { since: 0, finishedThen: 0, before: 0 };
-  private idleWaiters: (() => void)[] = [];
+  private waiters: (() => void)[] = [];
 
   constructor(
     private readonly handler: DurableHandler,
@@ -59,7 +60,7 @@ export class Worker {
 
   /** Resolves when nothing runs, and Redis knows what became of it. */
   async drained(): Promise<void> {
-    await this.idle();
+    await this.until(() => this.busy === 0);
     await this.calls.leases.flushed();
   }
 
@@ -67,8 +68,8 @@ export class Worker {
     return this.claiming + this.calls.waitingCount + this.calls.runningCount;
   }
 
-  private async idle(): Promise<void> {
-    if (this.busy > 0) await new Promise<void>((resolve) => this.idleWaiters.push(resolve));
+  private async until(condition: () => boolean): Promise<void> {
+    while (!condition()) await new Promise<void>((resolve) => this.waiters.push(resolve));
   }
 
   /** Waits out the current tick, so that slots which free up together are filled in one claim. */
@@ -77,7 +78,7 @@ export class Worker {
     this.isScheduled = true;
     process.nextTick(() => {
       this.isScheduled = false;
-      if (this.busy === 0) for (const resolve of this.idleWaiters.splice(0)) resolve();
+      for (const resolve of this.waiters.splice(0)) resolve();
       if (!this.context.intake.ended && !this.isIsolating) this.fill();
     });
   }
@@ -90,7 +91,7 @@ export class Worker {
     const capacity = Math.max(concurrency, Math.min(startsSoon, MAX_AHEAD));
     const free = () => Math.max(0, capacity - this.busy);
     while (free() > 0 && this.offers.size > 0) {
-      void this.claim(this.offers.shift(Math.min(free(), MAX_BATCH))!, false);
+      void this.claim(this.offers.shift(Math.min(free(), MAX_BATCH)), false);
     }
     const ahead = Math.min(pace, MAX_AHEAD);
     const lacking = free() + ahead - this.offers.size;
@@ -109,17 +110,24 @@ export class Worker {
   }
 
   private async isolate(): Promise<void> {
+    const { intake, takeTurn } = this.context;
     this.isIsolating = true;
-    await this.drained();
-    await this.context.takeTurn(async () => {
-      if (!this.context.intake.ended) await this.claim(this.suspects.shift()!, true);
-      await this.drained();
+    // One long call must not hold up the whole group.
+    await intake.within(this.handler.leaseMs, this.drained());
+    await this.until(() => this.busy < this.handler.concurrency);
+    await takeTurn(async () => {
+      const lease = intake.ended ? undefined : await this.claim(this.suspects.shift()!, true);
+      await this.until(() => !lease?.open);
+      await this.calls.leases.flushed();
     });
     this.isIsolating = false;
     this.wake();
   }
 
-  private async claim({ bucket, members: offered }: Offer, isAlone: boolean): Promise<void> {
+  private async claim(
+    { bucket, members: offered }: Offer,
+    isAlone: boolean,
+  ): Promise<Lease | undefined> {
     const { ledger } = this.context;
     const { group, leaseMs, attempts, watch } = this.handler;
     const base = ledger.layout.base(bucket);
@@ -127,7 +135,8 @@ export class Worker {
     const members = offered.filter(
       (member) => member.startsWith(base) || !this.adoption?.isBeingDeleted(keyOf(member)),
     );
-    if (members.length === 0) return;
+    if (members.length === 0) return undefined;
+    let lease: Lease | undefined;
     this.claiming += members.length;
     try {
       const args = [leaseMs, attempts, Number(watch), Number(isAlone)];
@@ -142,7 +151,7 @@ export class Worker {
       for (const index of suspects) this.suspects.push({ bucket, members: [members[index]] });
       const deliveries = decodeDeliveries(blob, ledger.layout.namespace.keyPrefix.length);
       if (deliveries.length > 0) {
-        const lease = this.calls.leases.open(bucket, outcome.nonce, claimedAt, deliveries.length);
+        lease = this.calls.leases.open(bucket, outcome.nonce, claimedAt, deliveries.length);
         this.calls.add(lease, deliveries);
       }
     } catch (error) {
@@ -152,5 +161,6 @@ export class Worker {
     this.claiming -= members.length;
     // The handlers that are already done report in this tick; one claim then refills for all.
     queueMicrotask(() => this.wake());
+    return lease;
   }
 }

@@ -1,6 +1,7 @@
 import { toText } from '../core/bytes.js';
 import type { KeyWrite } from '../core/durable.js';
-import { hasCode, KeyspaceError, messageOf, noGroupMatches, show } from '../core/errors.js';
+import { hasCode, KeyspaceError, messageOf, show } from '../core/errors.js';
+import { ledgerFull, noGroupMatches } from '../core/group-errors.js';
 import { Batcher, Lanes } from '../server/batcher.js';
 import type { Argument } from '../server/connection.js';
 import type { Adoption } from './adoption.js';
@@ -55,11 +56,13 @@ export class Writer {
   }
 
   private async route(calls: Call[]): Promise<void> {
-    try {
-      await this.prepare(patienceOf(calls));
-    } catch (error) {
-      for (const call of calls) fail(call, error);
-      return;
+    for (let isPrepared = false; !isPrepared && calls.length > 0;) {
+      try {
+        await this.prepare(patienceOf(calls));
+        isPrepared = true;
+      } catch (error) {
+        calls = calls.slice(giveUp(calls, error));
+      }
     }
     const { layout, registry } = this.ledger;
     let previous: { versions: GroupVersion[]; targets: Targets } | undefined;
@@ -124,8 +127,7 @@ export class Writer {
       outcome.result.forEach((result, index) => answer(calls[index], result, isSaved, limit));
       return outcome.result.length;
     } catch (error) {
-      for (const call of calls) fail(call, error);
-      return calls.length;
+      return giveUp(calls, error);
     }
   }
 }
@@ -157,9 +159,7 @@ function nextBatch(calls: Call[]): Call[] {
 
 function answer(call: Call, result: number, isSaved: boolean, limit: number): void {
   if (result === WriteResult.LedgerFull) {
-    const cause = `the ledger has reached its budget of ${limit} bytes`;
-    const fix = 'Let the backlog drain, discard dead letters, or raise ledgerBudgetBytes';
-    fail(call, new KeyspaceError('LEDGER_FULL', `${cause}. ${fix}`));
+    fail(call, ledgerFull(limit));
   } else if (result === WriteResult.OutOfMemory) {
     fail(call, new KeyspaceError('REFUSED', 'Redis is out of memory (OOM)'));
   } else if (!isSaved && result === WriteResult.Yes && call.write.action !== 'cancel') {
@@ -167,6 +167,15 @@ function answer(call: Call, result: number, isSaved: boolean, limit: number): vo
   } else {
     call.resolve(result === WriteResult.Yes);
   }
+}
+
+/** Fails the calls, but for those that may still wait for a connection. Returns how many. */
+function giveUp(calls: Call[], error: unknown): number {
+  const now = performance.now();
+  const isOutage = hasCode(error, 'UNAVAILABLE') && calls[0].giveUpAt <= now;
+  const failed = isOutage ? calls.filter(({ giveUpAt }) => giveUpAt <= now) : calls;
+  for (const call of failed) fail(call, error);
+  return failed.length;
 }
 
 function fail(call: Call, error: unknown): void {

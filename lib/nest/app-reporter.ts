@@ -8,7 +8,7 @@ import type { KeyspaceCounters } from '../core/status.js';
 import type { HandlerQueue } from '../dispatch/handler-queue.js';
 import { Publisher } from './publisher.js';
 
-export const ERROR_EVENT = 'keyspace-notifications.error';
+const ERROR_EVENT = 'keyspace-notifications.error';
 export const STATUS_EVENT = 'keyspace-notifications.status';
 
 /** Turns what the backend reports into Nest events, log lines and counts. */

@@ -7,6 +7,7 @@ import type {
   KeyExpiredEvent,
   KeyspaceGap,
 } from '../core/events.js';
+import { invalid } from './validation.js';
 
 /**
  * A Redis glob, or a list of them, relative to the connection's `keyPrefix`. `<name>` takes one or
@@ -43,7 +44,7 @@ export interface DurableHandlerOptions extends HandlerOptions {
 /** Fits only a method that can take an `Event`. */
 export type HandlerDecorator<Event> = <Method extends (event: Event) => unknown>(
   target: object,
-  name: string | symbol,
+  name: string,
   descriptor: TypedPropertyDescriptor<Method>,
 ) => void;
 
@@ -61,6 +62,9 @@ export const DECLARATIONS = 'nestjs-keyspace-notifications:declarations';
 /** Kept by name rather than on the function, which another decorator may replace. */
 function declare<Event>(declaration: Declaration): HandlerDecorator<Event> {
   return (target, name) => {
+    // Nest lists only methods with a name.
+    if (typeof name !== 'string')
+      throw invalid(String(name), 'a handler needs a name, not a symbol');
     const below = (Reflect.getOwnMetadata(DECLARATIONS, target, name) ?? []) as Declaration[];
     Reflect.defineMetadata(DECLARATIONS, [declaration, ...below], target, name);
   };

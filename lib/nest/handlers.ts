@@ -1,9 +1,8 @@
 import * as v from 'valibot';
 import type { DurableHandler } from '../core/durable.js';
-import { messageOf, show } from '../core/errors.js';
+import { show } from '../core/errors.js';
 import { isChange, isEventType } from '../core/event-types.js';
 import type { Interest } from '../core/interest.js';
-import { Pattern } from '../core/pattern.js';
 import type { Declaration } from './decorators.js';
 import type { FoundMethod } from './discovery.js';
 import {
@@ -14,13 +13,14 @@ import {
   MAX_TIMER_MS,
   optionsObject,
   parse,
+  patternOf,
   wholeNumber,
 } from './validation.js';
 
 const DEFAULT_CONCURRENCY = 16;
 
 /** A method with all of its non-durable decorators. They share one queue. */
-export interface PlainHandler {
+interface PlainHandler {
   name: string;
   concurrency: number;
   interests: Interest[];
@@ -97,13 +97,9 @@ export function resolveHandlers(methods: readonly FoundMethod[], db: number): Ha
 function resolveDeclaration(handler: string, declaration: Declaration, defaultDb: number) {
   const { on, pattern = '*', options = {} } = declaration;
   const named = typeof on === 'object' ? parse(typesSchema, on.types, handler, 'the event') : [];
-  const patterns = parse(patternsSchema, pattern, handler, 'the pattern').map((source) => {
-    try {
-      return new Pattern(source);
-    } catch (error) {
-      throw invalid(handler, `the pattern ${show(source)} ${messageOf(error)}`);
-    }
-  });
+  const patterns = parse(patternsSchema, pattern, handler, 'the pattern').map((source) =>
+    patternOf(source, handler),
+  );
   const parsed = parse(optionsSchema, options, handler, 'the options');
   const { db = [defaultDb], onTime, ...rest } = parsed;
   const takes = on === 'changes' ? isChange : (type: string) => named.includes(type);
@@ -144,22 +140,4 @@ function checkGroupIsFree(name: string, group: string, earlier: readonly Durable
   if (!other) return;
   const fix = 'give each its own group, or one handler a list of patterns';
   throw invalid(name, `${other.name} is in the group ${show(group)} already; ${fix}`);
-}
-
-/** A log line for each handler, as Nest has for each route. */
-export function describeMappings(handlers: Handlers, listeners: readonly Interest[]): string[] {
-  const line = (what: string, handler: string) => `Mapped {${what}} to ${handler}`;
-  const keys = (patterns: readonly Pattern[]) =>
-    patterns.map(({ source }) => show(source)).join(' ');
-  const interests = [...handlers.plain.flatMap(({ interests }) => interests), ...listeners];
-  return [
-    ...interests.map(({ handler, named, classes, patterns, dbs }) => {
-      const types = named.join(' ') || (classes ? 'any change' : 'any event');
-      return line(`${keys(patterns)}, ${types}, db ${dbs.join(' ')}`, handler);
-    }),
-    ...handlers.durable.map(({ name, patterns, group }) =>
-      line(`${keys(patterns)}, expired, group ${group}`, name),
-    ),
-    ...handlers.gap.map(({ name }) => line('gaps', name)),
-  ];
 }

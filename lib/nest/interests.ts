@@ -24,6 +24,9 @@ function checkedTypesOf({ name, nestEvents }: FoundMethod, hasWildcards: boolean
       const fix = "EventEmitterModule.forRoot({ wildcard: true, delimiter: '.' })";
       throw invalid(name, `${event} needs ${fix}`);
     }
+    if (type.includes(`.${EVENT_PREFIX}`)) {
+      throw invalid(name, `a list names the one event ${event}; stack an @OnEvent for each`);
+    }
     if (!isWildcard(type) && !isEventType(type)) {
       throw invalid(name, `${event} is no event of Redis; use one such as "keyspace.expired"`);
     }

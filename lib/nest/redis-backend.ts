@@ -25,6 +25,7 @@ export class RedisBackend implements Backend {
   readonly groups: GroupAdmin;
   private readonly life = new Lifetime();
   private readonly intake = this.life.child();
+  private readonly hearing = this.life.child();
   private readonly source: ConnectionSource;
   private readonly namespace: Namespace;
   private readonly topology: Topology;
@@ -95,8 +96,10 @@ export class RedisBackend implements Backend {
   }
 
   async stop(): Promise<void> {
-    const held = [...this.gates.values()].map((gate) => gate.flushed());
     this.intake.end();
+    await this.durability.adoptLast();
+    const held = [...this.gates.values()].map((gate) => gate.flushed());
+    this.hearing.end();
     await Promise.all([...held, this.durability.drained()]);
   }
 
@@ -117,7 +120,7 @@ export class RedisBackend implements Backend {
     const interests = [...plain, ...watching];
     const onTime = (this.onTime = new OnTime(plain, namespace, reporter));
     const takesDeletions = plain.some((interest) => interest.takes('del'));
-    this.listeners = new Listeners(this.topology, this.intake, {
+    this.listeners = new Listeners(this.topology, this.hearing, {
       plan: new ChannelPlan(interests, namespace.keyPrefix),
       // Groups that do not watch are meant for servers without notifications.
       configure: interests.length === 0 && durable.length > 0 ? 'never' : options.configure,

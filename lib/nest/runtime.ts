@@ -16,8 +16,9 @@ import { Lifetime } from '../server/lifetime.js';
 import { AppReporter } from './app-reporter.js';
 import { type Backend, BACKEND_FACTORY, type BackendFactory, MODULE_OPTIONS } from './backend.js';
 import { Discovery } from './discovery.js';
-import { describeMappings, type Handlers, resolveHandlers } from './handlers.js';
+import { type Handlers, resolveHandlers } from './handlers.js';
 import { adoptNestEvents, emitterInterests, listenerInterest } from './interests.js';
+import { describeMappings } from './mappings.js';
 import { type ResolvedOptions, resolveOptions } from './module-options.js';
 import { StatusMonitor } from './status-monitor.js';
 import { Telemetry } from './telemetry.js';
@@ -158,7 +159,8 @@ export class Runtime implements OnApplicationBootstrap, OnModuleDestroy, OnAppli
       .then(() => true);
     if (!(await this.life.within(DRAIN_MS, drained))) {
       const dropped = this.queues.abandon();
-      logger.warn(`Handlers still run after ${DRAIN_MS} ms; ${dropped} waiting events are dropped`);
+      const cause = 'Handlers still run, or Redis has not heard that they ended,';
+      logger.warn(`${cause} after ${DRAIN_MS} ms; ${dropped} waiting events are dropped`);
     }
     await this.opened?.abandon();
     publisher.stream.complete();

@@ -1,5 +1,6 @@
 import * as v from 'valibot';
-import { KeyspaceError, show } from '../core/errors.js';
+import { KeyspaceError, messageOf, show } from '../core/errors.js';
+import { Pattern } from '../core/pattern.js';
 
 /** The longest delay that Node's timers take. */
 export const MAX_TIMER_MS = 2 ** 31 - 1;
@@ -44,6 +45,14 @@ export function parse<Schema extends v.GenericSchema>(
   }
   const fault = issue.expected === 'never' ? 'is not an option' : 'is missing';
   throw invalid(subject, `${path} ${fault}; pass ${issue.message}`);
+}
+
+export function patternOf(source: string, subject: string): Pattern {
+  try {
+    return new Pattern(source);
+  } catch (error) {
+    throw invalid(subject, `the pattern ${show(source)} ${messageOf(error)}`);
+  }
 }
 
 export function invalid(subject: string, problem: string): KeyspaceError {

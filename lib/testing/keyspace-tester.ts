@@ -1,12 +1,19 @@
 import * as v from 'valibot';
 import { type Bytes, toBytes } from '../core/bytes.js';
-import { KeyspaceError, messageOf, show } from '../core/errors.js';
+import { KeyspaceError, show } from '../core/errors.js';
 import { isEventType, type KeyEventType } from '../core/event-types.js';
 import type { ExpiredValue, GapReason, HandlerFailure } from '../core/events.js';
-import { Pattern } from '../core/pattern.js';
+import type { Pattern } from '../core/pattern.js';
 import { BACKEND_FACTORY, type BackendFactory } from '../nest/backend.js';
 import type { KeyPattern } from '../nest/decorators.js';
-import { groupName, invalid, optionsObject, parse, wholeNumber } from '../nest/validation.js';
+import {
+  groupName,
+  invalid,
+  optionsObject,
+  parse,
+  patternOf,
+  wholeNumber,
+} from '../nest/validation.js';
 import { MemoryBackend } from './memory-backend.js';
 
 /** The options of `new KeyspaceTester()`. */
@@ -108,7 +115,10 @@ export class KeyspaceTester {
   constructor(options: KeyspaceTesterOptions = {}) {
     const { groups } = parse(schemas.options, options, 'KeyspaceTester');
     for (const [name, sources] of Object.entries(groups)) {
-      this.otherGroups.set(name, [sources].flat().map(patternOf));
+      this.otherGroups.set(
+        name,
+        [sources].flat().map((source) => patternOf(source, 'KeyspaceTester')),
+      );
     }
   }
 
@@ -192,14 +202,6 @@ export class KeyspaceTester {
     const backend = this.started(member);
     if (backend.phase === 'running') return backend;
     throw new KeyspaceError('UNAVAILABLE', `KeyspaceTester.${member}: the app has stopped`);
-  }
-}
-
-function patternOf(source: string): Pattern {
-  try {
-    return new Pattern(source);
-  } catch (error) {
-    throw invalid('KeyspaceTester', `the pattern ${show(source)} ${messageOf(error)}`);
   }
 }
 

@@ -1,6 +1,7 @@
 import { type Bytes, toBytes } from '../core/bytes.js';
 import type { DeadLetter, DeadLetterPage, GroupAdmin, GroupStats } from '../core/durable.js';
-import { groupInUse, KeyspaceError, noSuchGroup, show } from '../core/errors.js';
+import { KeyspaceError, show } from '../core/errors.js';
+import { groupInUse, noSuchGroup } from '../core/group-errors.js';
 import type { MemoryGroup } from './memory-group.js';
 
 const CURSOR = 'after:';

@@ -1,6 +1,6 @@
 import { type Bytes, toBytes, toText } from '../core/bytes.js';
 import type { DurableHandler, KeyWrite } from '../core/durable.js';
-import { noGroupMatches } from '../core/errors.js';
+import { noGroupMatches } from '../core/group-errors.js';
 import type { ExpiredValue, HandlerFailure, KeyspaceGap } from '../core/events.js';
 import type { Interest } from '../core/interest.js';
 import type { Pattern } from '../core/pattern.js';

@@ -1,6 +1,11 @@
 import { type Bytes, toBuffer, toText } from '../core/bytes.js';
 import { Delivery, type DeliveryFacts } from '../core/delivery.js';
-import { type DeadLetter, type DurableHandler, retryDelay } from '../core/durable.js';
+import {
+  type DeadLetter,
+  type DurableHandler,
+  MAX_ERROR_LENGTH,
+  retryDelay,
+} from '../core/durable.js';
 import { messageOf } from '../core/errors.js';
 import type { ExpiredValue } from '../core/events.js';
 import { matchAny, type Pattern } from '../core/pattern.js';
@@ -8,8 +13,6 @@ import type { HandlerQueue } from '../dispatch/handler-queue.js';
 import type { Queues } from '../dispatch/queues.js';
 import type { BackendContext } from '../nest/backend.js';
 import type { ManualClock } from './manual-clock.js';
-
-const MAX_ERROR_LENGTH = 1000;
 
 interface Expiry extends DeliveryFacts {
   value: ExpiredValue;

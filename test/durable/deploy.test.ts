@@ -8,7 +8,9 @@ import {
   contentOf,
   drained,
   expectOnceEach,
+  expired,
   handler,
+  heardAll,
   holds,
   LATER,
   NOW,
@@ -131,4 +133,25 @@ it('keeps values while any replica of the group wants them', async () => {
   await drained(old);
 
   expect(valuesOf(old.events)).toEqual({ 'order:1': 'content of order:1' });
+});
+
+it('delivers once each while only some replicas watch', async () => {
+  const [blind, watching] = [await startShop(server, { watch: false }), await startShop(server)];
+
+  for (const [index, key] of OLD.entries()) await place(blind, [key], { ttlMs: 100 + 10 * index });
+  await drained(blind);
+  await expired(server, OLD);
+  await heardAll(server);
+  await drained(blind);
+
+  expectOnceEach([...blind.events, ...watching.events], OLD);
+});
+
+it('lets expire() promise nothing for a key that only a retired pattern matches', async () => {
+  await startUnattended(server);
+  const shop = await startShop(server, { pattern: 'purchase:*' });
+  await server.call('SET', 'order:1', 'tea');
+
+  expect(await shop.keys.expire('order:1', SOON)).toBe(false);
+  expect(await server.call('PTTL', 'order:1')).toBe(-1);
 });

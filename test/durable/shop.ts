@@ -93,7 +93,12 @@ export async function serverTime(server) {
 /** Every key with its content, to show that nothing was written. */
 export async function snapshot(server) {
   const names = (await server.call('KEYS', '*')).sort(byName);
-  return Promise.all(names.map(async (name) => [name, await server.admin.dumpBuffer(name)]));
+  // The order in which DUMP writes a hash changes while Redis rehashes it.
+  const read = async (name) =>
+    (await server.call('TYPE', name)) === 'hash'
+      ? server.admin.hgetallBuffer(name)
+      : server.admin.dumpBuffer(name);
+  return Promise.all(names.map(async (name) => [name, await read(name)]));
 }
 
 export function expectOnceEach(calls, names) {

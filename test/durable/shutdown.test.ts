@@ -51,3 +51,14 @@ it('aborts a call that outlasts the wait, and another replica redoes it', async 
   await drained(next);
   expect(next.events).toMatchObject([{ id, value: 'content of order:1' }]);
 });
+
+it("honours another client's deletions from just before it", async () => {
+  const leaving = await startShop(server);
+  await place(leaving, ORDERS, LATER);
+
+  await server.call('DEL', ...ORDERS);
+  await leaving.app.close();
+
+  const { groups } = await startProducer(server);
+  expect(await groups.stats('orders')).toMatchObject({ scheduled: 0 });
+});

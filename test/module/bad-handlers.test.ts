@@ -55,3 +55,9 @@ it('boot fails for a static method', async () => {
     'Shop.refresh: a handler is called on its provider; drop `static`',
   );
 });
+
+it('a method that is named by a symbol is refused', () => {
+  expect(() => OnKeySet()({}, Symbol('close'), {})).toThrow(
+    'Symbol(close): a handler needs a name',
+  );
+});

@@ -137,6 +137,12 @@ describe('wildcards', () => {
   });
 });
 
+it('an @OnEvent with a list, which Nest takes for one name, fails the boot', async () => {
+  await expect(start([recorder(OnEvent(['keyspace.expired', 'keyspace.del']))])).rejects.toThrow(
+    'stack an @OnEvent for each',
+  );
+});
+
 it('a misspelt @OnEvent fails the boot', async () => {
   await expect(start([recorder(OnEvent('keyspace.expird'))])).rejects.toThrow(
     'Recorder.handle: "keyspace.expird" is no event of Redis; use one such as "keyspace.expired"',

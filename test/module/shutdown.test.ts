@@ -85,7 +85,7 @@ it('gives up on a stuck handler after 10 s, and says so', async () => {
   await until(() => status().queues[1].running === 0);
   expect(stuck.keys()).toEqual(['a']);
   expect(logs.at(-1).message).toBe(
-    'Handlers still run after 10000 ms; 2 waiting events are dropped',
+    'Handlers still run, or Redis has not heard that they ended, after 10000 ms; 2 waiting events are dropped',
   );
 });
 

@@ -39,17 +39,21 @@ local function hasRoom()
   return size < allowance
 end
 
--- An expiry of a key that no record knew. Tombstones tell whether another replica has seen to it.
+-- Whether another replica, or a writer, has dealt with the expiry that was heard.
+local function isSeenTo(key, since)
+  return (tonumber(call('ZSCORE', group.fired, key)) or -math.huge) >= since
+end
+
+-- An expiry of a key that no record knew.
 local function deliverUnread(key, since)
-  if since < now - TOMBSTONE_MS then return end
-  if (tonumber(call('ZSCORE', group.fired, key)) or 0) >= since then return end
+  if since < now - TOMBSTONE_MS or isSeenTo(key, since) then return end
   if hasRoom() then seal(group, key, newRecord(now - 1, '')) end
 end
 
 local function whenMissing(key, record, since, verdict)
   local deadline, state = headOf(record)
   local isPast = deadline < now
-  if state == FINAL then return end
+  if state == FINAL or (state == EVICTED and isSeenTo(key, since)) then return end
   if verdict == 'expired' or (isPast and since >= 0) then
     deadline = math.min(deadline, now - 1)
     return schedule(group, key, withHead(record, deadline, FINAL), deadline, record)

@@ -20,7 +20,7 @@ local claimed, parts, tombstones, alive, suspects, seen = {}, {}, {}, {}, {}, {}
 local visited, moved, time = 0, 0, tostring(now)
 allowWrites()
 -- The look also makes Redis expire the keys.
-local anyAlive = watch and call('EXISTS', unpack(KEYS, K)) > 0
+local anyAlive = call('EXISTS', unpack(KEYS, K)) > 0 and watch
 
 local function deliveryOf(member, content)
   if member:sub(1, #base) == base then
@@ -62,7 +62,8 @@ if #claimed > 0 then
   call('ZADD', group.leases, now + ARGV[A], nonce)
   call('HDEL', group.records, unpack(claimed))
   call('ZREM', group.due, unpack(claimed))
-  if watch and #tombstones > 0 then call('ZADD', group.fired, unpack(tombstones)) end
+  -- Even if this worker does not watch: in a rolling deploy another may.
+  if #tombstones > 0 then call('ZADD', group.fired, unpack(tombstones)) end
 end
 return finish({ visited, blob, alive, suspects })
 `);

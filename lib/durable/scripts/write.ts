@@ -10,12 +10,13 @@ export const WriteResult = { No: 0, Yes: 1, LedgerFull: 2, OutOfMemory: 3 } as c
  * Returns a `WriteResult` for each call that it got to.
  */
 export const WRITE = bucketScript<number[]>(`
-local NO, YES, FULL, OUT_OF_MEMORY = 0, 1, 2, 3
+local NO, YES, FULL, OUT_OF_MEMORY = ${Object.values(WriteResult).join(', ')}
 local allowance = tonumber(ARGV[A])
+local anyAdds = false
 for i, g in ipairs(groups) do
   local modes = ARGV[A + i]
   g.adds, g.keepsValue, g.watch = modes:find('a'), modes:find('v'), modes:find('w')
-  g.contents, g.times = {}, {}
+  g.contents, g.times, anyAdds = {}, {}, anyAdds or g.adds
 end
 local moved, touched = 0, {}
 -- Of the call under way. Turning a number into text is slow, so that is done once at most.
@@ -97,7 +98,7 @@ end
 
 function actions.expire(key)
   local anyPending, isAlive = inspect(key), call('EXISTS', key) == 1
-  if not anyPending and not isAlive then return NO end
+  if not anyPending and not (isAlive and anyAdds) then return NO end
   if not anyPending and size >= allowance then return FULL end
   allowWrites()
   local isOver, body = deadline <= now, nil
@@ -112,8 +113,9 @@ function actions.expire(key)
     if isAlive and (g.adds or g.pending) then
       record(g, key, newRecord(deadline, g.keepsValue and body or ''), isOver)
     elseif g.pending then
-      -- Whatever took the key, the caller is promised a delivery, which no late del may cancel.
+      -- Whatever took the key, the caller is promised a delivery, which no late event may undo.
       record(g, key, withHead(g.pending, deadline, EVICTED), isOver)
+      if g.watch then call('ZADD', g.fired, now, key) end
     end
   end
   return YES
@@ -144,7 +146,12 @@ for i = K, #KEYS do
     deadlineText = time:byte() == 64 and time:sub(2) or string.format('%.0f', now + time)
     deadline = tonumber(deadlineText)
   end
-  results[i - K + 1] = actions[ARGV[at]](key, value)
+  -- Nothing is rolled back, so a call may fail the script only if it is the first.
+  local isDone, result = true, nil
+  if i == K then result = actions[ARGV[at]](key, value)
+  else isDone, result = pcall(actions[ARGV[at]], key, value) end
+  if not isDone then break end
+  results[i - K + 1] = result
   at, moved = at + 3, moved + #value * groupCount
   if moved > MAX_BATCH or serial > 2048 then break end
 end

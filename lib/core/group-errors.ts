@@ -1,0 +1,30 @@
+import { KeyspaceError, show } from './errors.js';
+
+export function noGroupMatches(key: string, patterns: string[]): KeyspaceError {
+  return new KeyspaceError(
+    'NO_GROUP',
+    `No durable group matches the key ${show(key)}; the registered patterns are ` +
+      `${show(patterns)}. Start an app with a durable handler for the key first`,
+  );
+}
+
+export function noSuchGroup(group: string, known: string[]): KeyspaceError {
+  const message = `No durable group is named ${show(group)}. Name one of ${show(known)}`;
+  return new KeyspaceError('NO_GROUP', message);
+}
+
+export function groupInUse(group: string): KeyspaceError {
+  return new KeyspaceError(
+    'INVALID_INPUT',
+    `The group ${show(group)} has a worker, which would register it again. ` +
+      'Deploy without its handler first',
+  );
+}
+
+export function ledgerFull(limit: number): KeyspaceError {
+  return new KeyspaceError(
+    'LEDGER_FULL',
+    `the ledger has reached its budget of ${limit} bytes. ` +
+      'Let the backlog drain, discard dead letters, or raise ledgerBudgetBytes',
+  );
+}

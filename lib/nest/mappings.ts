@@ -1,0 +1,22 @@
+import { show } from '../core/errors.js';
+import type { Interest } from '../core/interest.js';
+import type { Pattern } from '../core/pattern.js';
+import type { Handlers } from './handlers.js';
+
+/** A log line for each handler, as Nest has for each route. */
+export function describeMappings(handlers: Handlers, listeners: readonly Interest[]): string[] {
+  const line = (what: string, handler: string) => `Mapped {${what}} to ${handler}`;
+  const keys = (patterns: readonly Pattern[]) =>
+    patterns.map(({ source }) => show(source)).join(' ');
+  const interests = [...handlers.plain.flatMap(({ interests }) => interests), ...listeners];
+  return [
+    ...interests.map(({ handler, named, classes, patterns, dbs }) => {
+      const types = named.join(' ') || (classes ? 'any change' : 'any event');
+      return line(`${keys(patterns)}, ${types}, db ${dbs.join(' ')}`, handler);
+    }),
+    ...handlers.durable.map(({ name, patterns, group }) =>
+      line(`${keys(patterns)}, expired, group ${group}`, name),
+    ),
+    ...handlers.gap.map(({ name }) => line('gaps', name)),
+  ];
+}
