@@ -38,6 +38,10 @@ export function isTransient(error: unknown): boolean {
   return hasCode(error, 'UNAVAILABLE') || hasCode(error, 'OUTCOME_UNKNOWN');
 }
 
+export function isOutOfMemory(error: KeyspaceError): boolean {
+  return error.message.includes('OOM command not allowed');
+}
+
 /** For `catch`: what the server refuses becomes `undefined`, while a lost link still throws. */
 export function ignoreRefusal(error: unknown): undefined {
   if (!hasCode(error, 'REFUSED')) throw error;

@@ -1,7 +1,7 @@
 import { toBytes } from '../core/bytes.js';
 import { ChannelPlan } from '../core/channels.js';
 import type { DurableHandler, GroupAdmin, KeyWrite } from '../core/durable.js';
-import { isTransient, KeyspaceError } from '../core/errors.js';
+import { isOutOfMemory, isTransient, KeyspaceError } from '../core/errors.js';
 import type { Interest } from '../core/interest.js';
 import type { Message } from '../core/messages.js';
 import { Namespace } from '../core/namespace.js';
@@ -178,6 +178,8 @@ export class RedisBackend implements Backend {
           ? new KeyspaceError('MISCONFIGURED', `${lasting.message}. Check this user's permissions`)
           : new KeyspaceError('UNAVAILABLE', `${open[0].message}, for ${bootTimeoutMs} ms. ${fix}`);
       }
+      // It may be the backlog that fills the server, and only workers can mend that.
+      if (open.some(isOutOfMemory)) void this.durability.upkeep.run();
       await this.intake.pause(BOOT_POLL_MS);
     }
   }

@@ -148,8 +148,9 @@ export class Listener {
       },
     });
     this.hasHeard = false;
-    this.connection = connection;
     await subscription.subscribeToNews(`${context.ownKeyStart(primary)}unused`);
+    if (connection.life.ended) throw connection.error;
+    this.connection = connection;
     this.check = new FlagCheck(primary, commands, subscription, {
       plan,
       configure: context.configure,

@@ -6,7 +6,7 @@ import {
   FIELD_FLAGS,
   FLUSH_CHANNEL,
 } from '../core/channels.js';
-import { hasCode, ignoreRefusal } from '../core/errors.js';
+import { hasCode, ignoreRefusal, isOutOfMemory, KeyspaceError } from '../core/errors.js';
 import type { ChannelKind } from '../core/flags.js';
 import { type Message, parseMessage } from '../core/messages.js';
 import type { Connection } from './connection.js';
@@ -50,7 +50,7 @@ export class Subscription {
       await this.connection.send('client', args).catch(ignoreRefusal);
     }
     for (const channel of [FLUSH_CHANNEL, CONTROL_CHANNEL]) {
-      await this.connection.send('subscribe', [channel]).catch(ignoreRefusal);
+      await this.subscribe({ command: 'subscribe', names: [channel] });
     }
   }
 
@@ -105,6 +105,8 @@ export class Subscription {
     } catch (error) {
       if (!hasCode(error, 'REFUSED')) throw error;
       this.refusal = `${command.toUpperCase()} ${names[0]}: ${error.message}`;
+      // Redis 8.8 refuses while it is full, which may pass.
+      if (isOutOfMemory(error)) throw new KeyspaceError('UNAVAILABLE', this.refusal);
       return false;
     }
   }
