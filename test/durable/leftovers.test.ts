@@ -39,10 +39,12 @@ it('leaves nothing of a key in Redis a minute later, whatever its way was', asyn
   await drained(shop, 'blind');
   await heardAll(server);
 
-  const tombstones = 'keyspace:{all}:orders:fired';
-  expect(await server.call('KEYS', 'keyspace:{all}*')).toEqual([tombstones]);
-  const keys = await server.call('ZRANGE', tombstones, 0, -1);
-  await Promise.all(keys.map((key) => server.call('ZINCRBY', tombstones, -46_000, key)));
+  const left = ['keyspace:{all}:blind:fired', 'keyspace:{all}:orders:fired'];
+  expect(new Set(await server.call('KEYS', 'keyspace:{all}*'))).toEqual(new Set(left));
+  for (const tombstones of left) {
+    const keys = await server.call('ZRANGE', tombstones, 0, -1);
+    await Promise.all(keys.map((key) => server.call('ZINCRBY', tombstones, -46_000, key)));
+  }
 
   await until(async () => (await server.call('DBSIZE')) === 1);
   expect(await server.call('KEYS', '*')).toEqual(['keyspace:{groups}']);
