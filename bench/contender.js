@@ -31,6 +31,10 @@ export class Contender {
     return contender;
   }
 
+  get pid() {
+    return this.#child.pid;
+  }
+
   call(command, ...args) {
     return new Promise((resolve, reject) => {
       this.#calls.set(this.#nextId, { resolve, reject });

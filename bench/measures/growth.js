@@ -1,9 +1,11 @@
+import { execFileSync } from 'node:child_process';
+import { availableParallelism } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { until } from '../../test/support/index.js';
 import { Contender, startMany, sumOf } from '../contender.js';
 import { FEW_RUNS, medians, print } from '../figures.js';
 import { HOUR_MS } from '../orders.js';
-import { serverCpuMs, writeOrders } from '../server.js';
+import { infoField, serverCpuMs, writeOrders } from '../server.js';
 
 const EXPIRIES = 50_000;
 const STEP = 50_000;
@@ -62,16 +64,25 @@ export async function growth() {
   print('CPU per order, from its write to its handler', await medians(trials, FEW_RUNS));
 }
 
-const burstTrial = (mode, leadMs) => async (server) => {
+/** The slow log counts the time in which Redis waits for a core, too. Needs Linux. */
+async function keepApart(server, contender) {
+  const pin = (cores, pid) => execFileSync('taskset', ['-a', '-c', '-p', cores, String(pid)]);
+  pin('0', await infoField(server, 'server', 'process_id'));
+  pin(`1-${availableParallelism() - 1}`, contender.pid);
+}
+
+const burstTrial = (mode, leadMs, prepare) => async (server) => {
   const count = 1_000_000;
   const contender = await Contender.start('module', server, { mode }, { target: count });
+  await prepare?.(server, contender);
+  await server.call('CONFIG', 'SET', 'slowlog-log-slower-than', 1000);
+  await server.call('CONFIG', 'SET', 'slowlog-max-len', 100_000);
   const plan = { count, firstAt: Date.now() + leadMs };
   await write(server, contender, mode, plan);
   if (Date.now() >= plan.firstAt)
     throw new Error('The keys were not written before their deadline');
-  await server.call('CONFIG', 'SET', 'slowlog-log-slower-than', 1000);
-  await server.call('CONFIG', 'SET', 'slowlog-max-len', 100_000);
-  await server.call('SLOWLOG', 'RESET');
+  // Those writes were another client's.
+  if (mode === 'plain') await server.call('SLOWLOG', 'RESET');
   await sleep(plan.firstAt - Date.now());
   await contender.received(count, { timeoutMs: 120_000 }).catch(() => undefined);
   const seconds = (Date.now() - plan.firstAt) / 1000;
@@ -83,7 +94,11 @@ const burstTrial = (mode, leadMs) => async (server) => {
 };
 
 export async function burst() {
-  const trials = { plain: burstTrial('plain', 20_000), durable: burstTrial('durable', 40_000) };
+  const trials = {
+    plain: burstTrial('plain', 20_000),
+    durable: burstTrial('durable', 40_000),
+    'durable, Redis on its own core': burstTrial('durable', 40_000, keepApart),
+  };
   const rows = await medians(trials, 1);
   for (const row of Object.values(rows)) row.handled = row.handled.toLocaleString('en');
   print('1,000,000 keys with one deadline (calls under 1 ms count as 1)', rows);
