@@ -2,6 +2,8 @@ import { deadlineOf } from './orders.js';
 
 // `Date.now()` is the server's clock too, but only to the millisecond. Catch it as it ticks.
 const clockOffset = (() => {
+  // Its first call loads a module, which takes milliseconds.
+  performance.now();
   const before = Date.now();
   while (Date.now() === before);
   return Date.now() - performance.now();
