@@ -13,9 +13,11 @@ export const FIRST_SCAN = 0.1;
 export const REPEATED_SCAN = 0.01;
 
 const PAGE_SIZE = 1000;
+/** About what a full page costs the server. A round trip timed in a stall must not hide that. */
+const PAGE_MS = 0.5;
 /** A slower step tells of a stall in this process, not of work for the server. */
 const MAX_STEP_MS = 20;
-const RECOUNT_MS = 250;
+const SURVEY_MS = 250;
 const RETRY_MS = 250;
 
 export interface Pace {
@@ -29,7 +31,8 @@ export class Scanner {
   /** Per share, when the next step may begin. Scans that run together draw on one allowance. */
   private readonly nextStepAt = new Map<number, number>();
   private replicas = 1;
-  private countedAt = -Infinity;
+  private canCount = true;
+  private surveyedAt = -Infinity;
 
   constructor(private readonly clock: Clock) {}
 
@@ -55,14 +58,15 @@ export class Scanner {
   async repeat({ connection, share, life }: Pace, step: () => Promise<boolean>): Promise<void> {
     for (let more = true; more && !life.ended;) {
       try {
-        await this.countReplicas(connection);
+        await this.survey(connection);
         const wait = (this.nextStepAt.get(share) ?? 0) - performance.now();
         if (wait >= 1) await life.pause(wait);
         if (life.ended) return;
         const startedAt = performance.now();
         more = await step();
         const busy = performance.now() - startedAt - this.clock.roundTrip;
-        const cost = (Math.min(Math.max(busy, 0), MAX_STEP_MS) * this.replicas) / share;
+        const work = Math.min(Math.max(busy, more ? PAGE_MS : 0), MAX_STEP_MS);
+        const cost = (work * this.replicas) / share;
         this.nextStepAt.set(share, Math.max(this.nextStepAt.get(share) ?? 0, startedAt) + cost);
       } catch (error) {
         if (!isTransient(error)) throw error;
@@ -71,12 +75,19 @@ export class Scanner {
     }
   }
 
+  /** Renews what the pace rests on: the round trip, and the number of replicas. */
+  private async survey(connection: Connection): Promise<void> {
+    if (performance.now() - this.surveyedAt < SURVEY_MS) return;
+    await Promise.all([this.clock.read(connection), this.countReplicas(connection)]);
+    this.surveyedAt = performance.now();
+  }
+
   private async countReplicas(connection: Connection): Promise<void> {
-    if (performance.now() - this.countedAt < RECOUNT_MS) return;
+    if (!this.canCount) return;
     const reply = await connection
       .send<[string, number]>('pubsub', ['numsub', CONTROL_CHANNEL])
       .catch(ignoreRefusal);
-    this.countedAt = reply ? performance.now() : Infinity;
+    this.canCount = reply !== undefined;
     this.replicas = Math.max(1, reply?.[1] ?? 1);
   }
 }

@@ -1,0 +1,31 @@
+import { Lifetime } from '../../lib/server/lifetime.js';
+import { Primary } from '../../lib/server/primary.js';
+import { REPEATED_SCAN } from '../../lib/server/scanner.js';
+import { onCleanup, RedisServer, until } from '../support/index.js';
+
+const STALL_MS = 60_000;
+
+/** Its only round trip so far was timed while the process stalled, as it may during boot. */
+async function primaryAfterStall() {
+  const server = await RedisServer.start();
+  const life = new Lifetime();
+  onCleanup(() => life.end());
+  const primary = new Primary(server.connection, '', life, { db: 0, changed() {} });
+  await until(() => primary.connection);
+  primary.clock.roundTrip = STALL_MS;
+  return { ...primary, pace: { connection: primary.connection, share: REPEATED_SCAN, life } };
+}
+
+it('times the round trip afresh before a scan', async () => {
+  const { scanner, clock, pace } = await primaryAfterStall();
+  await scanner.repeat(pace, async () => false);
+  expect(clock.roundTrip).toBeLessThan(STALL_MS);
+});
+
+it('rests between steps that seem to cost the server nothing', async () => {
+  const { scanner, pace } = await primaryAfterStall();
+  const startedAt = performance.now();
+  let steps = 0;
+  await scanner.repeat(pace, async () => ++steps < 3);
+  expect(performance.now() - startedAt).toBeGreaterThan(90);
+});
