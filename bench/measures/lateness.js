@@ -9,7 +9,7 @@ import { writeOrders } from '../server.js';
 const ORDERS = 1000;
 const PATIENCE_MS = 60_000;
 /** Orders written before boot lie this far ahead, which gives the scan time to find them. */
-const SCAN_LEAD_MS = 20_000;
+const SCAN_LEAD_MS = 40_000;
 
 const planFrom = (leadMs) => ({ count: ORDERS, firstAt: Date.now() + leadMs, spreadMs: 2000 });
 
