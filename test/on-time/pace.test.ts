@@ -13,7 +13,8 @@ async function primaryAfterStall() {
   const primary = new Primary(server.connection, '', life, { db: 0, changed() {} });
   await until(() => primary.connection);
   primary.clock.roundTrip = STALL_MS;
-  return { ...primary, pace: { connection: primary.connection, share: REPEATED_SCAN, life } };
+  const { scanner, clock, connection } = primary;
+  return { scanner, clock, pace: { connection, share: REPEATED_SCAN, life } };
 }
 
 it('times the round trip afresh before a scan', async () => {
