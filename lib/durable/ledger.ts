@@ -33,7 +33,7 @@ export interface BucketCall {
   isRepeatable?: boolean;
 }
 
-export interface BucketOutcome<Result> extends BucketCall {
+export interface BucketOutcome<Result> extends Pick<BucketCall, 'bucket' | 'groups'> {
   result: Result;
   nonce: string;
   changed: boolean;
@@ -115,7 +115,8 @@ export class Ledger {
     if (this.budget.record(bucket, size)) this.reporter.changed();
     const skew = Math.trunc(this.registry.now() - primary.clock.now());
     const next = times.map((time) => (time < 0 ? Infinity : time + (isFinite(skew) ? skew : 0)));
-    return { ...call, result, nonce, changed: changed === 1, next, primary, connection };
+    // Spreading `call` here would have V8 make new hidden classes on every call.
+    return { bucket, groups, result, nonce, changed: changed === 1, next, primary, connection };
   }
 
   /** Lets the workers know of work that a script has added, or has found to be near. */
