@@ -32,7 +32,7 @@ async function costPerOrder(server, contenders, mode) {
   const cpu = async () => [await sumOf(contenders, 'cpuMs'), await serverCpuMs(server)];
   const before = await cpu();
   const plan = { count: EXPIRIES, firstId: 2_000_000, firstAt: Date.now() + 4000, spreadMs: 5000 };
-  await write(server, contenders[0], mode, plan);
+  await (mode === 'durable' ? contenders[0].call('schedule', plan) : writeOrders(server, plan));
   const calls = mode === 'durable' ? EXPIRIES : EXPIRIES * contenders.length;
   const isDone = async () => (await sumOf(contenders, 'count')) >= calls;
   await until(isDone, { timeoutMs: 120_000, intervalMs: 100 });

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { cleanup, fillKeys, RedisServer } from '../../test/support/index.js';
 import { drawChart } from '../chart.js';
 import { Contender } from '../contender.js';
-import { FEW_RUNS, medians, percentile, print, RUNS } from '../figures.js';
+import { FEW_RUNS, medians, percentile, print } from '../figures.js';
 import { writeOrders } from '../server.js';
 
 const ORDERS = 1000;
@@ -30,6 +30,8 @@ async function latenessOf(contender, plan) {
 const trial = (otherKeys, name, options) => async (server) => {
   await fillKeys(server.admin, otherKeys);
   const contender = await Contender.start(name, server, options);
+  // Else V8 collects the garbage of boot, once, in mid-run. One row shows what that does.
+  if (!options.keepsGarbage) await contender.call('heap');
   const plan = planFrom(1000);
   await contender.call('reset', { plan });
   const isScheduler = name === 'bullmq' || options.mode === 'durable';
@@ -62,7 +64,8 @@ async function plainSubscriber(sizes) {
 
 export async function lateness() {
   const title = '1,000 orders due over 2 s, beside 1,000,000 other keys with a TTL';
-  const rows = await medians(timely(1_000_000), RUNS);
+  const uncollected = trial(1_000_000, 'module', { mode: 'durable', keepsGarbage: true });
+  const rows = await medians({ ...timely(1_000_000), "durable, with boot's garbage": uncollected });
   const early = await medians({ 'module, written before boot': beforeBoot(1_000_000) }, FEW_RUNS);
   const [subscriber] = await plainSubscriber([1_000_000]);
   print(`Lateness: ${title}`, { ...rows, ...early, 'ioredis subscriber, within 60 s': subscriber });
