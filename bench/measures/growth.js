@@ -9,6 +9,7 @@ import { infoField, serverCpuMs, writeOrders } from '../server.js';
 
 const EXPIRIES = 50_000;
 const STEP = 50_000;
+const BURST_LEAD_MS = 60_000;
 
 /** In steps that the contender keeps up with, so that it is measured at rest. */
 async function write(server, contender, mode, plan) {
@@ -23,7 +24,9 @@ async function write(server, contender, mode, plan) {
       firstAt,
       spreadMs,
     });
-    await contender.reaches(({ deadlines }) => deadlines >= held + done + STEP);
+    await contender.reaches(
+      ({ deadlines }) => deadlines >= held + done + STEP || Date.now() > firstAt,
+    );
   }
 }
 
@@ -71,13 +74,13 @@ async function keepApart(server, contender) {
   pin(`1-${availableParallelism() - 1}`, contender.pid);
 }
 
-const burstTrial = (mode, leadMs, prepare) => async (server) => {
+const burstTrial = (mode, prepare) => async (server) => {
   const count = 1_000_000;
   const contender = await Contender.start('module', server, { mode }, { target: count });
   await prepare?.(server, contender);
   await server.call('CONFIG', 'SET', 'slowlog-log-slower-than', 1000);
   await server.call('CONFIG', 'SET', 'slowlog-max-len', 100_000);
-  const plan = { count, firstAt: Date.now() + leadMs };
+  const plan = { count, firstAt: Date.now() + BURST_LEAD_MS };
   await write(server, contender, mode, plan);
   if (Date.now() >= plan.firstAt)
     throw new Error('The keys were not written before their deadline');
@@ -95,9 +98,9 @@ const burstTrial = (mode, leadMs, prepare) => async (server) => {
 
 export async function burst() {
   const trials = {
-    plain: burstTrial('plain', 20_000),
-    durable: burstTrial('durable', 40_000),
-    'durable, Redis on its own core': burstTrial('durable', 40_000, keepApart),
+    plain: burstTrial('plain'),
+    durable: burstTrial('durable'),
+    'durable, Redis on its own core': burstTrial('durable', keepApart),
   };
   const rows = await medians(trials, 1);
   for (const row of Object.values(rows)) row.handled = row.handled.toLocaleString('en');

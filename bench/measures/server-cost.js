@@ -90,7 +90,7 @@ const idleTrial = (mode, isCluster) => async (single) => {
   const target = isCluster ? await RedisCluster.start() : single;
   const contender = await Contender.start('module', target, { mode });
   // The work of boot, and V8's tidying after it, must be over.
-  await sleep(WINDOW_MS);
+  await sleep(3 * WINDOW_MS);
   const [app, ...servers] = await Promise.all(
     [
       () => contender.call('cpuMs'),
