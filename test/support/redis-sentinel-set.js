@@ -132,7 +132,9 @@ export class RedisSentinelSet {
         async () => {
           const [seen] = await sentinel.call('SENTINEL', 'REPLICAS', this.name);
           const peers = await sentinel.call('SENTINEL', 'SENTINELS', this.name);
-          return field(seen, 'master-link-status') === 'ok' && peers.length === sentinels - 1;
+          // Clients pass over a peer that is known but not yet connected.
+          const linked = peers.filter((peer) => !field(peer, 'flags').includes('disconnected'));
+          return field(seen, 'master-link-status') === 'ok' && linked.length === sentinels - 1;
         },
         { timeoutMs: TIMEOUT_MS, message: 'Sentinel to see the replica and its peers' },
       );
