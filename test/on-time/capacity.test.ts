@@ -1,18 +1,14 @@
 import { Namespace } from '../../lib/core/namespace.js';
 import { Pattern } from '../../lib/core/pattern.js';
 import { ExpiryTimer } from '../../lib/on-time/expiry-timer.js';
-import { Lifetime } from '../../lib/server/lifetime.js';
-import { Primary } from '../../lib/server/primary.js';
-import { fillKeys, onCleanup, until } from '../support/index.js';
+import { fillKeys, until } from '../support/index.js';
 import { startLazyServer } from '../support/lazy-server.js';
+import { connectPrimary } from './primary.js';
 
 const CAPACITY = 20;
 
 async function startTimer(server) {
-  const life = new Lifetime();
-  onCleanup(() => life.end());
-  const primary = new Primary(server.connection, '', life, { db: 0, changed() {} });
-  await until(() => primary.connection);
+  const primary = await connectPrimary(server);
   const timer = new ExpiryTimer(primary, {
     db: 0,
     patterns: [new Pattern('order:*')],
@@ -20,7 +16,7 @@ async function startTimer(server) {
     reporter: {},
     capacity: () => CAPACITY,
   });
-  void timer.run(life, true);
+  void timer.run(primary.life, true);
   await until(() => !timer.isScanning);
   return timer;
 }

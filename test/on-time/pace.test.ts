@@ -1,19 +1,13 @@
-import { Lifetime } from '../../lib/server/lifetime.js';
-import { Primary } from '../../lib/server/primary.js';
 import { REPEATED_SCAN } from '../../lib/server/scanner.js';
-import { onCleanup, RedisServer, until } from '../support/index.js';
+import { RedisServer } from '../support/index.js';
+import { connectPrimary } from './primary.js';
 
 const STALL_MS = 60_000;
 
 /** Its only round trip so far was timed while the process stalled, as it may during boot. */
 async function primaryAfterStall() {
-  const server = await RedisServer.start();
-  const life = new Lifetime();
-  onCleanup(() => life.end());
-  const primary = new Primary(server.connection, '', life, { db: 0, changed() {} });
-  await until(() => primary.connection);
-  primary.clock.roundTrip = STALL_MS;
-  const { scanner, clock, connection } = primary;
+  const { scanner, clock, connection, life } = await connectPrimary(await RedisServer.start());
+  clock.roundTrip = STALL_MS;
   return { scanner, clock, pace: { connection, share: REPEATED_SCAN, life } };
 }
 
