@@ -2,7 +2,9 @@ export type { DeadLetter, DeadLetterPage, DurableOptions, GroupStats } from './c
 export { KeyspaceError, type KeyspaceErrorCode } from './core/errors.js';
 export type { KeyEventType } from './core/event-types.js';
 export type {
+  DurableEvent,
   DurableExpiry,
+  DurableReminder,
   ExpiredValue,
   GapReason,
   HandlerFailure,
@@ -11,7 +13,9 @@ export type {
   KeyExpiredEvent,
   KeyspaceGap,
   Params,
+  ValueBuffer,
 } from './core/events.js';
+export { RetryLater, UnrecoverableError } from './core/handler-errors.js';
 export type {
   KeyspaceCounters,
   KeyspaceState,
@@ -32,14 +36,14 @@ export {
   OnKeyExpired,
   OnKeySet,
   OnKeyspaceGap,
-} from './nest/decorators.js';
-export { DurableGroups, type PageOptions } from './nest/durable-groups.js';
-export { type Deadline, ExpiringKeys } from './nest/expiring-keys.js';
-export { KeyspaceHealth } from './nest/keyspace-health.js';
+} from './handlers/decorators.js';
+export { DurableGroups, type PageOptions } from './module/durable-groups.js';
+export { type Deadline, ExpiringKeys } from './module/expiring-keys.js';
+export { KeyspaceHealth } from './module/keyspace-health.js';
 export {
   type KeyspaceNotificationsAsyncOptions,
   KeyspaceNotificationsModule,
-} from './nest/keyspace-notifications.module.js';
-export { KeyspaceSubscriber } from './nest/keyspace-subscriber.js';
-export type { KeyspaceNotificationsOptions } from './nest/module-options.js';
-export type { RedisConnection } from './server/connection-source.js';
+} from './module/keyspace-notifications.module.js';
+export { KeyspaceSubscriber } from './module/keyspace-subscriber.js';
+export type { KeyspaceNotificationsOptions } from './engine/options.js';
+export type { RedisConnection } from './redis/connection-source.js';

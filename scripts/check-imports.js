@@ -4,18 +4,21 @@ import { dirname, join, relative, resolve, sep } from 'node:path';
 import ts from 'typescript';
 import { root } from './paths.js';
 
-const BELOW_NEST = ['durable', 'on-time', 'server', 'dispatch', 'core'];
+const BELOW_ENGINE = ['durable', 'on-time', 'notifications', 'redis', 'core', 'packages'];
 
 /** What each part of lib/ may import besides itself. */
 const ALLOWED = {
-  core: [],
-  server: ['core', 'packages'],
-  dispatch: ['core', 'packages'],
-  'on-time': ['server', 'dispatch', 'core', 'packages'],
-  durable: ['server', 'dispatch', 'core', 'packages'],
-  nest: [...BELOW_NEST, 'Nest', 'packages'],
-  index: ['nest', ...BELOW_NEST],
-  testing: ['index', 'nest', ...BELOW_NEST, 'Nest', 'packages'],
+  core: ['packages'],
+  redis: ['core', 'packages'],
+  notifications: ['redis', 'core', 'packages'],
+  'on-time': ['notifications', 'redis', 'core', 'packages'],
+  durable: ['notifications', 'redis', 'core', 'packages'],
+  engine: BELOW_ENGINE,
+  cli: ['engine', ...BELOW_ENGINE],
+  handlers: ['core', 'Nest', 'packages'],
+  module: ['handlers', 'engine', ...BELOW_ENGINE, 'Nest'],
+  index: ['module', 'handlers', 'engine', ...BELOW_ENGINE],
+  testing: ['index', 'module', 'handlers', 'engine', ...BELOW_ENGINE, 'Nest'],
 };
 
 const lib = join(root, 'lib');

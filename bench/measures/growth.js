@@ -40,7 +40,7 @@ async function costPerOrder(server, contenders, mode) {
   const isDone = async () => (await sumOf(contenders, 'count')) >= calls;
   await until(isDone, { timeoutMs: 120_000, intervalMs: 100 });
   const [app, redis] = (await cpu()).map((ms, index) => (1000 * (ms - before[index])) / EXPIRIES);
-  return { 'app µs/replica': app / contenders.length, 'Redis µs': redis };
+  return { 'app µs/instance': app / contenders.length, 'Redis µs': redis };
 }
 
 const pendingTrial = (mode, pending) => async (server) => {
@@ -54,15 +54,15 @@ const pendingTrial = (mode, pending) => async (server) => {
   return { ...(await costPerOrder(server, [contender], mode)), 'heap B/deadline': bytes };
 };
 
-const replicasTrial = (mode, replicas) => async (server) =>
-  costPerOrder(server, await startMany(replicas, 'module', server, { mode }), mode);
+const instancesTrial = (mode, instances) => async (server) =>
+  costPerOrder(server, await startMany(instances, 'module', server, { mode }), mode);
 
 export async function growth() {
   const trials = {};
   for (const mode of ['plain', 'durable']) {
     trials[`${mode}, 100,000 pending`] = pendingTrial(mode, 100_000);
     trials[`${mode}, 1,000,000 pending`] = pendingTrial(mode, 1_000_000);
-    trials[`${mode}, 6 replicas`] = replicasTrial(mode, 6);
+    trials[`${mode}, 6 instances`] = instancesTrial(mode, 6);
   }
   print('CPU per order, from its write to its handler', await medians(trials, FEW_RUNS));
 }

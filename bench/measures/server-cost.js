@@ -31,9 +31,9 @@ export async function flags() {
 }
 
 /** One key at a time, so that nothing is batched. Commands within scripts count too. */
-const refreshTrial = (name, options, replicas) => async (server) => {
+const refreshTrial = (name, options, instances) => async (server) => {
   const refreshes = 200;
-  const [first] = await startMany(replicas, name, server, options);
+  const [first] = await startMany(instances, name, server, options);
   const isPlain = options.mode === 'plain';
   if (isPlain) await server.call('SET', 'order:0', 'x', 'PX', HOUR_MS);
   else await first.call('schedule', { count: 1, firstAt: Date.now() + HOUR_MS });
@@ -50,12 +50,12 @@ const refreshTrial = (name, options, replicas) => async (server) => {
 
 export async function refresh() {
   const trials = {};
-  for (const replicas of [1, 6]) {
-    trials[`plain, ${replicas}`] = refreshTrial('module', { mode: 'plain' }, replicas);
-    trials[`durable, ${replicas}`] = refreshTrial('module', { mode: 'durable' }, replicas);
-    trials[`BullMQ, ${replicas}`] = refreshTrial('bullmq', {}, replicas);
+  for (const instances of [1, 6]) {
+    trials[`plain, ${instances}`] = refreshTrial('module', { mode: 'plain' }, instances);
+    trials[`durable, ${instances}`] = refreshTrial('module', { mode: 'durable' }, instances);
+    trials[`BullMQ, ${instances}`] = refreshTrial('bullmq', {}, instances);
   }
-  print('Commands per heartbeat refresh, by replicas', await medians(trials, 1));
+  print('Commands per heartbeat refresh, by instances', await medians(trials, 1));
 }
 
 async function busyPercent(cpuMs, during) {
@@ -64,14 +64,14 @@ async function busyPercent(cpuMs, during) {
   return (100 * ((await cpuMs()) - before)) / (performance.now() - startedAt);
 }
 
-const scanTrial = (replicas, isRepeated) => async (server) => {
+const scanTrial = (instances, isRepeated) => async (server) => {
   await fillKeys(server.admin, 1_000_000);
   if (isRepeated) await server.call('CONFIG', 'SET', 'notify-keyspace-events', 'Ex');
-  const contenders = await startMany(replicas, 'module', server, { mode: 'plain' });
+  const contenders = await startMany(instances, 'module', server, { mode: 'plain' });
   const scanned = () => Promise.all(contenders.map((contender) => contender.scanned()));
   const startedAt = performance.now();
   if (isRepeated) await scanned();
-  const during = isRepeated || replicas > 1 ? () => sleep(WINDOW_MS) : scanned;
+  const during = isRepeated || instances > 1 ? () => sleep(WINDOW_MS) : scanned;
   const percent = await busyPercent(() => serverCpuMs(server), during);
   const seconds = (performance.now() - startedAt) / 1000;
   return { 'Redis busy %': percent, ...(during === scanned && { seconds }) };
@@ -79,9 +79,9 @@ const scanTrial = (replicas, isRepeated) => async (server) => {
 
 export async function scan() {
   const trials = {
-    'first, 1 replica': scanTrial(1, false),
-    'first, 6 replicas': scanTrial(6, false),
-    'repeated, 1 replica': scanTrial(1, true),
+    'first, 1 instance': scanTrial(1, false),
+    'first, 6 instances': scanTrial(6, false),
+    'repeated, 1 instance': scanTrial(1, true),
   };
   print('Scanning 1,000,000 keys', await medians(trials, FEW_RUNS));
 }

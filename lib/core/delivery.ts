@@ -1,5 +1,5 @@
 import { type Bytes, toBuffer, toText } from './bytes.js';
-import type { DurableExpiry, ExpiredValue, Params } from './events.js';
+import type { DurableExpiry, ExpiredValue, Params, ValueBuffer } from './events.js';
 
 export interface DeliveryFacts {
   id: string;
@@ -16,6 +16,9 @@ export class Delivery implements DurableExpiry {
   readonly id: string;
   readonly expiredAt: Date;
   readonly attempt: number;
+  readonly valueBuffer: ValueBuffer;
+  readonly inDoubt = false;
+  data: unknown;
   #controller: AbortController | undefined;
 
   constructor(

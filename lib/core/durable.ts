@@ -1,6 +1,7 @@
 import type { Bytes } from './bytes.js';
 import { eventsOf } from './event-types.js';
-import type { DurableExpiry, ExpiredValue } from './events.js';
+import type { DurableExpiry, DurableReminder, ExpiredValue } from './events.js';
+import type { Interest } from './interest.js';
 import type { Pattern } from './pattern.js';
 
 export const MAX_VALUE_BYTES = 1024 * 1024;
@@ -13,6 +14,18 @@ const WATCHED_EVENTS = new Set(eventsOf(WATCHED_CLASSES));
 
 export function isWatchedEvent(type: string): boolean {
   return WATCHED_EVENTS.has(type);
+}
+
+export function watchInterest({ name, patterns }: DurableHandler, db: number): Interest {
+  return {
+    handler: name,
+    dbs: [db],
+    patterns,
+    named: [],
+    classes: WATCHED_CLASSES,
+    takes: isWatchedEvent,
+    onTime: false,
+  };
 }
 
 /** The `durable` option of `@OnKeyExpired`. */
@@ -30,7 +43,7 @@ export interface DurableOptions {
    */
   backoffMs?: number;
   /**
-   * Milliseconds after which a silent replica's work moves to another. At least 100.
+   * Milliseconds after which a silent instance's work moves to another. At least 100.
    * @default 10_000
    */
   leaseMs?: number;
@@ -51,11 +64,13 @@ export interface DurableOptions {
   watch?: boolean;
 }
 
-export interface DurableHandler extends Required<DurableOptions> {
+export interface DurableHandler extends Required<Omit<DurableOptions, 'schema'>> {
   name: string;
   patterns: readonly Pattern[];
   concurrency: number;
-  call(event: DurableExpiry): unknown;
+  /** How long before the deadline a reminder fires. It is 0 for a group of expiries. */
+  beforeMs: number;
+  call(event: DurableExpiry | DurableReminder): unknown;
 }
 
 /** One call of `ExpiringKeys`. `time` is in milliseconds, since the epoch or from now. */
@@ -67,7 +82,7 @@ export interface KeyWrite {
   isAbsolute: boolean;
 }
 
-/** A group's expiries by stage, over all replicas. */
+/** A group's expiries by stage, over all instances. */
 export interface GroupStats {
   /** Waiting for their deadline or for a retry, or about to be claimed by a worker. */
   scheduled: number;
@@ -79,7 +94,7 @@ export interface GroupStats {
   dead: number;
 }
 
-/** An expiry that has used up its attempts, or that no replica's pattern matches any more. */
+/** An expiry that has used up its attempts, or that no instance's pattern matches any more. */
 export interface DeadLetter {
   /** The `id` that the handler saw. */
   id: string;

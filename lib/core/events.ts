@@ -27,21 +27,47 @@ export interface HashFieldExpiredEvent extends KeyEvent<'hexpired'> {
   readonly fields?: readonly string[];
 }
 
-/** A string's text or a hash's fields; `undefined` for other types, above 1 MiB, or never seen. */
+/**
+ * A string's text or a hash's fields. It is `undefined` for other types, above 1 MiB, or never
+ * seen. A string or a field that is not valid UTF-8 is left out.
+ */
 export type ExpiredValue = string | Record<string, string> | undefined;
 
-/** An expiry as a durable group delivers it. */
-export interface DurableExpiry extends KeyExpiredEvent {
-  /** The same on every attempt at this expiry, and on no other: the key to idempotence. */
+/** A string's bytes, or a hash's `[field, value]` pairs. */
+export type ValueBuffer = Buffer | [field: Buffer, value: Buffer][] | undefined;
+
+/** What every event of a durable group has. `Data` is the output of the group's `schema`. */
+export interface DurableEvent<Data = unknown> extends Omit<KeyEvent, 'type'> {
+  /** The same on every attempt at this event, and on no other: the key to idempotence. */
   readonly id: string;
-  /** The deadline, on the server's clock. */
-  readonly expiredAt: Date;
-  /** The last value seen. */
+  /** The last value seen, as text. */
   readonly value: ExpiredValue;
+  /** The same value, byte for byte. */
+  readonly valueBuffer: ValueBuffer;
+  /** The value as the group's `schema` has validated it; `undefined` without a schema. */
+  readonly data: Data;
+  /** Whether another client may have deleted the key in time, while no instance was listening. */
+  readonly inDoubt: boolean;
   /** Counts from 1. */
   readonly attempt: number;
   /** Aborts at `timeoutMs`, when the lease is lost, and when shutdown stops waiting. */
   readonly signal: AbortSignal;
+}
+
+/** An expiry as a durable group delivers it. */
+export interface DurableExpiry<Data = unknown> extends DurableEvent<Data> {
+  /** Redis's name for the event. */
+  readonly type: 'expired';
+  /** The deadline, on the server's clock. */
+  readonly expiredAt: Date;
+}
+
+/** The notice, `beforeMs` ahead, that a key is going to expire. */
+export interface DurableReminder<Data = unknown> extends DurableEvent<Data> {
+  /** Tells it from an expiry. */
+  readonly type: 'expiring';
+  /** The deadline, on the server's clock. */
+  readonly expiresAt: Date;
 }
 
 /** Why events may have been missed. */
@@ -66,6 +92,8 @@ export interface HandlerFailure {
   readonly error: unknown;
   /** What it was called with. */
   readonly event: unknown;
+  /** False when a durable group will call the handler again for this event. */
+  readonly isFinal: boolean;
 }
 
 export const NO_PARAMS: Params = Object.freeze({});

@@ -1,10 +1,10 @@
 import type { Bytes } from '../core/bytes.js';
 import { REMOVALS } from '../core/event-types.js';
-import { Lanes } from '../server/batcher.js';
-import type { Connection } from '../server/connection.js';
-import type { Lifetime } from '../server/lifetime.js';
-import type { Listener } from '../server/listener.js';
-import type { Primary } from '../server/primary.js';
+import { Lanes } from '../core/batcher.js';
+import type { Connection } from '../redis/connection.js';
+import type { Lifetime } from '../core/lifetime.js';
+import type { NodeSubscriber } from '../notifications/node-subscriber.js';
+import type { Primary } from '../redis/primary.js';
 import { Echoes } from './echoes.js';
 import type { BucketCall, BucketOutcome, Ledger } from './ledger.js';
 import { ADOPT, type AdoptResult, type Verdict } from './scripts/adopt.js';
@@ -60,7 +60,7 @@ export class Adoption {
     this.echoes = new Echoes(context.life);
   }
 
-  hear({ connection, primary }: Listener, type: string, key: Bytes): void {
+  hear({ connection, primary }: NodeSubscriber, type: string, key: Bytes): void {
     if (this.echoes.take(type, key) && !this.hints.has(key)) return;
     const hint = this.recheck(key);
     if (!hint || !connection) return;

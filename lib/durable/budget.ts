@@ -1,5 +1,5 @@
-import type { Primary } from '../server/primary.js';
-import type { Topology } from '../server/topology.js';
+import type { Primary } from '../redis/primary.js';
+import type { Topology } from '../redis/topology.js';
 import { NEVER } from './scripts/bucket-script.js';
 
 const DEFAULT_SHARE = 0.25;

@@ -3,7 +3,7 @@ import { Delivery } from '../core/delivery.js';
 import { type DurableHandler, MAX_ERROR_LENGTH, retryDelay } from '../core/durable.js';
 import { messageOf } from '../core/errors.js';
 import { matchAny } from '../core/pattern.js';
-import type { Lifetime } from '../server/lifetime.js';
+import type { Lifetime } from '../core/lifetime.js';
 import { type Lease, Leases } from './leases.js';
 import type { Ledger } from './ledger.js';
 import type { StoredDelivery } from './records.js';
@@ -11,7 +11,7 @@ import { HOLD_MS } from './scripts/offer.js';
 import { DONE, type Outcome } from './scripts/settle.js';
 
 const RETURNED: Outcome = ['returned'];
-const UNMATCHED: Outcome = ['unmatched', "No replica's pattern matches this key any more"];
+const UNMATCHED: Outcome = ['unmatched', "No instance's pattern matches this key any more"];
 
 interface Claimed {
   lease: Lease;
@@ -88,7 +88,7 @@ export class Calls {
     const { handler, leases } = this;
     const { registry, reporter } = this.ledger;
     const startedAt = performance.now();
-    // After a stall of this process the work may be another replica's already.
+    // After a stall of this process the work may be another instance's already.
     if (!leases.isHeld(lease, startedAt)) return leases.settle(lease, stored.id, RETURNED);
     const params = matchAny(handler.patterns, stored.key);
     if (!params) return leases.settle(lease, stored.id, UNMATCHED);
@@ -124,7 +124,12 @@ export class Calls {
     if (!this.running.has(call)) return;
     const { name, attempts, backoffMs } = this.handler;
     const { event } = call;
-    this.ledger.reporter.failure({ handler: name, error, event });
+    this.ledger.reporter.failure({
+      handler: name,
+      error,
+      event,
+      isFinal: event.attempt >= attempts,
+    });
     // The round trip through a Buffer mends half a surrogate pair, which Redis's JSON refuses.
     const text = Buffer.from(messageOf(error).slice(0, MAX_ERROR_LENGTH)).toString();
     const isLast = event.attempt >= attempts;

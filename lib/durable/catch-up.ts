@@ -1,8 +1,8 @@
 import { type Bytes, toArgument, toBytes } from '../core/bytes.js';
 import type { PatternIndex } from '../core/pattern-index.js';
 import type { Pattern } from '../core/pattern.js';
-import type { Primary } from '../server/primary.js';
-import type { Pace } from '../server/scanner.js';
+import type { Primary } from '../redis/primary.js';
+import type { Pace } from '../redis/scanner.js';
 import type { Adoption } from './adoption.js';
 import type { Ledger } from './ledger.js';
 import { readStorageFacts } from './storage-facts.js';

@@ -5,12 +5,12 @@ import type { Namespace } from '../core/namespace.js';
 import { PatternIndex } from '../core/pattern-index.js';
 import type { Reporter } from '../core/reporter.js';
 import type { QueueStatus } from '../core/status.js';
-import type { Connection } from '../server/connection.js';
-import type { Lifetime } from '../server/lifetime.js';
-import type { Listener } from '../server/listener.js';
-import type { Primary } from '../server/primary.js';
-import { FIRST_SCAN } from '../server/scanner.js';
-import type { Topology } from '../server/topology.js';
+import type { Connection } from '../redis/connection.js';
+import type { Lifetime } from '../core/lifetime.js';
+import type { NodeSubscriber } from '../notifications/node-subscriber.js';
+import type { Primary } from '../redis/primary.js';
+import { FIRST_SCAN } from '../redis/scanner.js';
+import type { Topology } from '../redis/topology.js';
 import { Admin } from './admin.js';
 import { Adoption } from './adoption.js';
 import { catchUp } from './catch-up.js';
@@ -45,7 +45,7 @@ export class Durability {
   private readonly adoptions = new Map<string, Adoption>();
   private readonly watchIndex = new PatternIndex<Adoption>();
   private readonly catchUps = new Map<Primary, Lifetime>();
-  private readonly periods = new Map<Listener, Lifetime>();
+  private readonly periods = new Map<NodeSubscriber, Lifetime>();
   private workers: Worker[] = [];
   private hasHandlers = false;
   private markReady!: () => void;
@@ -102,18 +102,18 @@ export class Durability {
     }
   }
 
-  hear(listener: Listener, type: string, key: Bytes): void {
+  hear(subscriber: NodeSubscriber, type: string, key: Bytes): void {
     if (this.adoptions.size === 0 || !isWatchedEvent(type)) return;
-    for (const { target } of this.watchIndex.find(key)) target.hear(listener, type, key);
+    for (const { target } of this.watchIndex.find(key)) target.hear(subscriber, type, key);
   }
 
-  resume(listener: Listener, period: Lifetime): void {
+  resume(subscriber: NodeSubscriber, period: Lifetime): void {
     if (this.adoptions.size === 0) return;
     // Those of writes during the gap will never come.
     for (const { echoes } of this.adoptions.values()) echoes.forget();
-    this.periods.set(listener, period);
-    period.onEnd(() => this.periods.delete(listener));
-    void this.catchUp(listener.primary, period);
+    this.periods.set(subscriber, period);
+    period.onEnd(() => this.periods.delete(subscriber));
+    void this.catchUp(subscriber.primary, period);
   }
 
   /** Acts on the events so far. It needs the subscribers, to tell a deletion from an expiry. */
@@ -130,7 +130,7 @@ export class Durability {
     await Promise.all(this.workers.map((worker) => worker.drained()));
   }
 
-  /** Gives up running work, and tells the other replicas that this worker is gone. */
+  /** Gives up running work, and tells the other instances that this worker is gone. */
   async resign(): Promise<void> {
     const { registry, topology } = this.ledger;
     this.work.end();

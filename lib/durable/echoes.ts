@@ -1,5 +1,5 @@
 import type { Bytes } from '../core/bytes.js';
-import type { Lifetime } from '../server/lifetime.js';
+import type { Lifetime } from '../core/lifetime.js';
 
 const ECHO_EVENTS = ['set', 'expire'];
 /** Forgetting is always safe: it only costs a read. */

@@ -1,6 +1,6 @@
 import type { Bytes } from '../core/bytes.js';
 import type { Namespace } from '../core/namespace.js';
-import { SLOT_COUNT, slotOf, tagOf } from '../server/slots.js';
+import { SLOT_COUNT, slotOf, tagOf } from '../redis/slots.js';
 
 /** The names of the ledger's keys. A bucket is numbered as its hash slot, or 0 without Cluster. */
 export class Layout {

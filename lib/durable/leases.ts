@@ -1,6 +1,6 @@
 import type { DurableHandler } from '../core/durable.js';
-import { Lanes } from '../server/batcher.js';
-import type { Lifetime } from '../server/lifetime.js';
+import { Lanes } from '../core/batcher.js';
+import type { Lifetime } from '../core/lifetime.js';
 import type { Ledger } from './ledger.js';
 import { DONE, type Outcome, SETTLE, type Settlement } from './scripts/settle.js';
 
@@ -88,7 +88,7 @@ export class Leases {
         for (const isHeld of outcome.result) {
           const lease = leases[done++];
           lease.renewedAt = isHeld ? sentAt : -Infinity;
-          if (!isHeld) this.lost(lease, 'The lease has moved to another replica');
+          if (!isHeld) this.lost(lease, 'The lease has moved to another instance');
         }
         if (mayAddWork) ledger.announceWork(outcome);
       } catch (error) {

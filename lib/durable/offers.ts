@@ -2,7 +2,7 @@ import Denque from 'denque';
 import { type Bytes, toBytes } from '../core/bytes.js';
 import type { DurableHandler } from '../core/durable.js';
 import { matchAny } from '../core/pattern.js';
-import type { Lifetime } from '../server/lifetime.js';
+import type { Lifetime } from '../core/lifetime.js';
 import type { Ledger } from './ledger.js';
 import { HOLD_MS, OFFER } from './scripts/offer.js';
 
@@ -85,7 +85,7 @@ export class Offers {
     return this.ledger.registry.now();
   }
 
-  /** A delay, or the replica nearest to Redis would renew its hold on the others' keys for ever. */
+  /** A delay, or the instance nearest to Redis would renew its hold on the others' keys for ever. */
   private courtesy(): number {
     const isHolding = performance.now() - this.passedOverAt < HOLD_MS;
     return isHolding ? Math.ceil((Math.random() * HOLD_MS) / 2) : 0;
@@ -118,7 +118,7 @@ export class Offers {
     return next[0];
   }
 
-  /** In a rolling deploy, a key that only other replicas can match is left to them. */
+  /** In a rolling deploy, a key that only other instances can match is left to them. */
   private async withoutOthers(bucket: number, members: Bytes[]): Promise<Bytes[]> {
     const { layout, registry } = this.ledger;
     const { group, patterns } = this.handler;

@@ -4,8 +4,8 @@ import type { DurableHandler } from '../core/durable.js';
 import { KeyspaceError } from '../core/errors.js';
 import { PatternIndex } from '../core/pattern-index.js';
 import { Pattern } from '../core/pattern.js';
-import type { Connection } from '../server/connection.js';
-import type { Topology } from '../server/topology.js';
+import type { Connection } from '../redis/connection.js';
+import type { Topology } from '../redis/topology.js';
 import type { Layout } from './layout.js';
 import { ANNOUNCE, FORMAT, UNREGISTER } from './scripts/registry.js';
 

@@ -1,6 +1,6 @@
 import { toArgument } from '../core/bytes.js';
-import { Lanes } from '../server/batcher.js';
-import type { Topology } from '../server/topology.js';
+import { Lanes } from '../core/batcher.js';
+import type { Topology } from '../redis/topology.js';
 import type { Layout } from './layout.js';
 import { HOLD_MS } from './scripts/offer.js';
 import { POLLING, UPDATE_INDEX } from './scripts/slot-index.js';

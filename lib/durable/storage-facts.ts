@@ -1,5 +1,5 @@
 import { ignoreRefusal, KeyspaceError } from '../core/errors.js';
-import type { Connection } from '../server/connection.js';
+import type { Connection } from '../redis/connection.js';
 
 /** How a server keeps data. What it will not tell is absent. */
 export interface StorageFacts {

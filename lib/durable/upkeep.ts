@@ -1,7 +1,7 @@
 import { asKeyspaceError, hasCode, isTransient, KeyspaceError, show } from '../core/errors.js';
 import { ledgerFull } from '../core/group-errors.js';
-import type { Lifetime } from '../server/lifetime.js';
-import type { Primary } from '../server/primary.js';
+import type { Lifetime } from '../core/lifetime.js';
+import type { Primary } from '../redis/primary.js';
 import type { Admin } from './admin.js';
 import type { Ledger } from './ledger.js';
 import { evictionProblem, readStorageFacts, storageWarnings } from './storage-facts.js';
@@ -136,7 +136,7 @@ export class Upkeep {
     const joined = registry.takeJoined();
     if (this.epoch && this.epoch.id !== registry.epoch) this.events.flushed(this.epoch.seenAt);
     this.epoch = { id: registry.epoch, seenAt };
-    // Twice, since another replica may be setting a key aside at this very moment.
+    // Twice, since another instance may be setting a key aside at this very moment.
     for (const group of new Set([...joined, ...this.lastJoined])) {
       if (registry.versions.get(group)?.length === 1) continue;
       this.admin.replayUnmatched(group).catch(this.ledger.failed);

@@ -2,7 +2,7 @@ import { setImmediate } from 'node:timers/promises';
 import type { Bytes } from '../core/bytes.js';
 import type { DurableHandler } from '../core/durable.js';
 import type { QueueStatus } from '../core/status.js';
-import type { Lifetime } from '../server/lifetime.js';
+import type { Lifetime } from '../core/lifetime.js';
 import type { Adoption } from './adoption.js';
 import { Calls } from './calls.js';
 import type { Lease } from './leases.js';

@@ -5,11 +5,11 @@ import type { Namespace } from '../core/namespace.js';
 import { PatternIndex } from '../core/pattern-index.js';
 import type { Pattern } from '../core/pattern.js';
 import type { Reporter } from '../core/reporter.js';
-import { Batcher } from '../server/batcher.js';
-import type { Connection } from '../server/connection.js';
-import type { Lifetime } from '../server/lifetime.js';
-import type { Primary } from '../server/primary.js';
-import { FIRST_SCAN, REPEATED_SCAN } from '../server/scanner.js';
+import { Batcher } from '../core/batcher.js';
+import type { Connection } from '../redis/connection.js';
+import type { Lifetime } from '../core/lifetime.js';
+import type { Primary } from '../redis/primary.js';
+import { FIRST_SCAN, REPEATED_SCAN } from '../redis/scanner.js';
 import { Deadlines } from './deadlines.js';
 
 const BATCH_SIZE = 256;

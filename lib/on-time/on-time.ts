@@ -3,8 +3,8 @@ import type { Interest } from '../core/interest.js';
 import type { Namespace } from '../core/namespace.js';
 import type { Pattern } from '../core/pattern.js';
 import type { Reporter } from '../core/reporter.js';
-import type { Lifetime } from '../server/lifetime.js';
-import type { Listener } from '../server/listener.js';
+import type { Lifetime } from '../core/lifetime.js';
+import type { NodeSubscriber } from '../notifications/node-subscriber.js';
 import { ExpiryTimer } from './expiry-timer.js';
 
 const MAX_DEADLINES = 1_000_000;
@@ -12,7 +12,7 @@ const MAX_DEADLINES = 1_000_000;
 /** An expiry timer for each primary and database, since each primary has a clock of its own. */
 export class OnTime {
   private readonly patternsByDb = new Map<number, Pattern[]>();
-  private readonly timers = new Map<Listener, Map<number, ExpiryTimer>>();
+  private readonly timers = new Map<NodeSubscriber, Map<number, ExpiryTimer>>();
 
   constructor(
     interests: readonly Interest[],
@@ -34,25 +34,25 @@ export class OnTime {
     };
   }
 
-  hear(listener: Listener, db: number, type: string, key: Bytes): void {
-    if (this.patternsByDb.size > 0) this.timers.get(listener)?.get(db)?.hear(type, key);
+  hear(subscriber: NodeSubscriber, db: number, type: string, key: Bytes): void {
+    if (this.patternsByDb.size > 0) this.timers.get(subscriber)?.get(db)?.hear(type, key);
   }
 
-  resume(listener: Listener, period: Lifetime): void {
-    const timers = this.timers.get(listener) ?? this.createTimers(listener);
-    for (const timer of timers.values()) void timer.run(period, listener.hearsDeadlines);
+  resume(subscriber: NodeSubscriber, period: Lifetime): void {
+    const timers = this.timers.get(subscriber) ?? this.createTimers(subscriber);
+    for (const timer of timers.values()) void timer.run(period, subscriber.hearsDeadlines);
   }
 
-  private createTimers(listener: Listener): Map<number, ExpiryTimer> {
+  private createTimers(subscriber: NodeSubscriber): Map<number, ExpiryTimer> {
     const { namespace, reporter } = this;
     const capacity = () => MAX_DEADLINES / (Math.max(1, this.timers.size) * this.patternsByDb.size);
     const timers = new Map<number, ExpiryTimer>();
     for (const [db, patterns] of this.patternsByDb) {
       const context = { db, patterns, namespace, reporter, capacity };
-      timers.set(db, new ExpiryTimer(listener.primary, context));
+      timers.set(db, new ExpiryTimer(subscriber.primary, context));
     }
-    this.timers.set(listener, timers);
-    listener.life.onEnd(() => this.timers.delete(listener));
+    this.timers.set(subscriber, timers);
+    subscriber.life.onEnd(() => this.timers.delete(subscriber));
     return timers;
   }
 }

@@ -4,8 +4,8 @@ import { KeyspaceError, show } from '../core/errors.js';
 import { isEventType, type KeyEventType } from '../core/event-types.js';
 import type { ExpiredValue, GapReason, HandlerFailure } from '../core/events.js';
 import type { Pattern } from '../core/pattern.js';
-import { BACKEND_FACTORY, type BackendFactory } from '../nest/backend.js';
-import type { KeyPattern } from '../nest/decorators.js';
+import { ENGINE_FACTORY, type EngineFactory } from '../engine/engine.js';
+import type { KeyPattern } from '../handlers/decorators.js';
 import {
   groupName,
   invalid,
@@ -13,8 +13,8 @@ import {
   parse,
   patternOf,
   wholeNumber,
-} from '../nest/validation.js';
-import { MemoryBackend } from './memory-backend.js';
+} from '../core/validation.js';
+import { MemoryEngine } from './memory-engine.js';
 
 /** The options of `new KeyspaceTester()`. */
 export interface KeyspaceTesterOptions {
@@ -110,7 +110,7 @@ const schemas = {
  */
 export class KeyspaceTester {
   private readonly otherGroups = new Map<string, Pattern[]>();
-  private backend: MemoryBackend | undefined;
+  private engine: MemoryEngine | undefined;
 
   constructor(options: KeyspaceTesterOptions = {}) {
     const { groups } = parse(schemas.options, options, 'KeyspaceTester');
@@ -126,9 +126,9 @@ export class KeyspaceTester {
   attach<Builder>(builder: {
     overrideProvider(token: unknown): { useValue(value: unknown): Builder };
   }): Builder {
-    const createBackend: BackendFactory = (context) =>
-      (this.backend = new MemoryBackend(context, this.otherGroups));
-    return builder.overrideProvider(BACKEND_FACTORY).useValue(createBackend);
+    const createEngine: EngineFactory = (context) =>
+      (this.engine = new MemoryEngine(context, this.otherGroups));
+    return builder.overrideProvider(ENGINE_FACTORY).useValue(createEngine);
   }
 
   /** Every failed call of a handler or listener so far, oldest first. */
@@ -144,20 +144,20 @@ export class KeyspaceTester {
 
   /** Expires a key now, for durable and other handlers alike. It need not have been set. */
   async expire(key: string | Buffer, options: ExpireOptions = {}): Promise<void> {
-    const backend = this.running('expire()');
+    const engine = this.running('expire()');
     const { db, value } = parse(schemas.expire, options, 'KeyspaceTester.expire()');
-    backend.expire(keyBytes('expire()', key), value, db);
-    await backend.settled();
+    engine.expire(keyBytes('expire()', key), value, db);
+    await engine.settled();
   }
 
   /** Sends an event as Redis would. It changes no key, except that `'expired'` is `expire()`. */
   async emit(type: KeyEventType, key: string | Buffer, options: EmitOptions = {}): Promise<void> {
-    const backend = this.running('emit()');
+    const engine = this.running('emit()');
     parse(schemas.type, type, 'KeyspaceTester.emit()', 'the event');
     const { db, fields } = parse(schemas.emit, options, 'KeyspaceTester.emit()');
-    if (type === 'expired') backend.expire(keyBytes('emit()', key), undefined, db);
-    else backend.emit(type, keyBytes('emit()', key), db, fields);
-    await backend.settled();
+    if (type === 'expired') engine.expire(keyBytes('emit()', key), undefined, db);
+    else engine.emit(type, keyBytes('emit()', key), db, fields);
+    await engine.settled();
   }
 
   /**
@@ -169,19 +169,19 @@ export class KeyspaceTester {
     reason: GapReason = 'disconnected',
     period: { from?: Date; to?: Date } = {},
   ): Promise<void> {
-    const backend = this.running('gap()');
+    const engine = this.running('gap()');
     const subject = 'KeyspaceTester.gap()';
     parse(schemas.reason, reason, subject, 'the reason');
     const { to = new Date(), from = to } = parse(schemas.period, period, subject, 'the period');
-    backend.gap({ reason, from, to });
-    await backend.settled();
+    engine.gap({ reason, from, to });
+    await engine.settled();
   }
 
   /** Moves the clock of deadlines and retries by that many milliseconds. Nothing else moves it. */
   async advance(ms: number): Promise<void> {
-    const backend = this.running('advance()');
+    const engine = this.running('advance()');
     parse(wholeNumber(0), ms, 'KeyspaceTester.advance()', 'ms');
-    await backend.clock.advance(ms, () => backend.settled());
+    await engine.clock.advance(ms, () => engine.settled());
   }
 
   /** Resolves when no handler waits or runs, for events that the app itself caused. */
@@ -189,8 +189,8 @@ export class KeyspaceTester {
     await this.started('settled()').settled();
   }
 
-  private started(member: string): MemoryBackend {
-    if (this.backend && this.backend.phase !== 'booting') return this.backend;
+  private started(member: string): MemoryEngine {
+    if (this.engine && this.engine.phase !== 'booting') return this.engine;
     throw new KeyspaceError(
       'UNAVAILABLE',
       `KeyspaceTester.${member}: the app has not started. Pass attach() a testing module that ` +
@@ -198,9 +198,9 @@ export class KeyspaceTester {
     );
   }
 
-  private running(member: string): MemoryBackend {
-    const backend = this.started(member);
-    if (backend.phase === 'running') return backend;
+  private running(member: string): MemoryEngine {
+    const engine = this.started(member);
+    if (engine.phase === 'running') return engine;
     throw new KeyspaceError('UNAVAILABLE', `KeyspaceTester.${member}: the app has stopped`);
   }
 }

@@ -9,9 +9,9 @@ import {
 import { messageOf } from '../core/errors.js';
 import type { ExpiredValue } from '../core/events.js';
 import { matchAny, type Pattern } from '../core/pattern.js';
-import type { HandlerQueue } from '../dispatch/handler-queue.js';
-import type { Queues } from '../dispatch/queues.js';
-import type { BackendContext } from '../nest/backend.js';
+import type { HandlerQueue } from '../handlers/handler-queue.js';
+import type { Queues } from '../handlers/queues.js';
+import type { EngineContext } from '../engine/engine.js';
 import type { ManualClock } from './manual-clock.js';
 
 interface Expiry extends DeliveryFacts {
@@ -37,7 +37,7 @@ export class MemoryGroup {
   constructor(
     private readonly patterns: readonly Pattern[],
     private readonly clock: ManualClock,
-    private readonly context: BackendContext,
+    private readonly context: EngineContext,
   ) {}
 
   get hasWorker(): boolean {
@@ -119,7 +119,12 @@ export class MemoryGroup {
 
   private fail(handler: DurableHandler, expiry: Expiry, event: Delivery, error: unknown): void {
     const { id, key, deadline, value, attempt } = expiry;
-    this.context.reporter.failure({ handler: handler.name, error, event });
+    this.context.reporter.failure({
+      handler: handler.name,
+      error,
+      event,
+      isFinal: event.attempt >= handler.attempts,
+    });
     if (attempt < handler.attempts) {
       this.retrying++;
       // Without jitter, so that a test knows when the retry comes.

@@ -31,7 +31,7 @@ async function startScanned(settings) {
   return shop;
 }
 
-describe("another client's key, while a replica listens", () => {
+describe("another client's key, while an instance listens", () => {
   let shop;
   beforeEach(async () => {
     shop = await startScanned();
@@ -156,7 +156,7 @@ it('finds keys from before the first boot by a scan', async () => {
 });
 
 describe('the limits', () => {
-  it('a key that comes and goes while no replica listens leaves no trace', async () => {
+  it('a key that comes and goes while no instance listens leaves no trace', async () => {
     await startUnattended(server);
     await other.set('order:1', 'tea', 'PX', 1);
     await expired(server, ['order:1']);

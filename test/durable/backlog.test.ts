@@ -32,7 +32,7 @@ it('drains a backlog of many batches, oldest first', async () => {
   expect(shop.events.map(({ key }) => key)).toEqual(names.toReversed());
 });
 
-it('claims no more than `concurrency`, and leaves the rest to other replicas', async () => {
+it('claims no more than `concurrency`, and leaves the rest to other instances', async () => {
   const { open, body } = gate();
   const slow = await startShop(server, { concurrency: 3, body });
   await place(slow, ORDERS, NOW);

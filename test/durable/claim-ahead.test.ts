@@ -39,7 +39,7 @@ function expectFirstAttempts(...shops) {
   expect(events.filter(({ attempt }) => attempt !== 1)).toEqual([]);
 }
 
-it('gives what it cannot start to other replicas, with no attempt spent', async () => {
+it('gives what it cannot start to other instances, with no attempt spent', async () => {
   const slow = await startSlowingShop();
 
   const quick = await startShop(server);

@@ -30,7 +30,7 @@ beforeEach(async () => {
   server = await RedisServer.start();
 });
 
-/** The server as a replica in another zone sees it. */
+/** The server as an instance in another zone sees it. */
 async function startRelay() {
   const link = { url: '', delayMs: 0 };
   const relay = createServer({ noDelay: true }, (client) => {
@@ -46,7 +46,7 @@ async function startRelay() {
 }
 
 describe('a deploy that changes the pattern', () => {
-  it('gives each replica only the keys that it can match', async () => {
+  it('gives each instance only the keys that it can match', async () => {
     const old = await startShop(server);
     const next = await startShop(server, { pattern: 'purchase:<id>' });
 
@@ -57,7 +57,7 @@ describe('a deploy that changes the pattern', () => {
     expectOnceEach(next.events, NEW);
   });
 
-  it('does not let a nearer replica keep keys from the one that can match them', async () => {
+  it('does not let a nearer instance keep keys from the one that can match them', async () => {
     const link = await startRelay();
     const old = await startShop(link, { watch: false });
     const next = await startShop(server, { pattern: 'purchase:<id>', watch: false });
@@ -123,7 +123,7 @@ describe('a deploy that changes the pattern', () => {
   });
 });
 
-it('keeps values while any replica of the group wants them', async () => {
+it('keeps values while any instance of the group wants them', async () => {
   const old = await startShop(server);
   const next = await startShop(server, { value: false });
   await place(next, ['order:1'], LATER);
@@ -135,7 +135,7 @@ it('keeps values while any replica of the group wants them', async () => {
   expect(valuesOf(old.events)).toEqual({ 'order:1': 'content of order:1' });
 });
 
-it('delivers once each while only some replicas watch', async () => {
+it('delivers once each while only some instances watch', async () => {
   const [blind, watching] = [await startShop(server, { watch: false }), await startShop(server)];
 
   for (const [index, key] of OLD.entries()) await place(blind, [key], { ttlMs: 100 + 10 * index });

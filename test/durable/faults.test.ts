@@ -1,7 +1,7 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { startApp } from '../support/app.js';
 import { RedisServer, toArgs, until } from '../support/index.js';
-import { Replica } from '../support/replica.js';
+import { Instance } from '../support/instance.js';
 import {
   bringForward,
   contentOf,
@@ -27,7 +27,7 @@ import {
 const three = (start) => Promise.all([start(), start(), start()]);
 const eventsOf = (shops) => shops.flatMap(({ events }) => events);
 
-/** Closing a replica makes it act on all that it has heard, so a late duplicate would show. */
+/** Closing an instance makes it act on all that it has heard, so a late duplicate would show. */
 async function finish(server, shops) {
   const producer = await startProducer(server);
   await drained(producer);
@@ -37,7 +37,7 @@ async function finish(server, shops) {
 }
 
 describe('200 orders', () => {
-  it('are closed once each by three healthy replicas, unless paid, and later if extended', async () => {
+  it('are closed once each by three healthy instances, unless paid, and later if extended', async () => {
     const server = await RedisServer.start();
     const shops = await three(() => startShop(server));
     const [paid, extended, unpaid] = [
@@ -59,12 +59,12 @@ describe('200 orders', () => {
     expect(events.filter(({ attempt }) => attempt !== 1)).toEqual([]);
   });
 
-  it('survive all replicas being down at the deadline', async () => {
+  it('survive all instances being down at the deadline', async () => {
     const server = await RedisServer.start();
-    const replicas = await three(() => Replica.start({ connection: server.url }));
+    const instances = await three(() => Instance.start({ connection: server.url }));
     const producer = await startProducer(server);
     await place(producer, ORDERS, LATER);
-    await Promise.all(replicas.map((replica) => replica.kill()));
+    await Promise.all(instances.map((instance) => instance.kill()));
     await bringForward(producer, ORDERS);
     await expired(server, ORDERS);
 
@@ -111,7 +111,7 @@ describe('200 orders', () => {
 
   it('are redone within 15 s, under the same id, after kill -9 in mid-handler', async () => {
     const server = await RedisServer.start();
-    const victim = await Replica.start({ connection: server.url, behaviour: { hold: true } });
+    const victim = await Instance.start({ connection: server.url, behaviour: { hold: true } });
     await place(await startProducer(server), ORDERS, SOON);
     await until(() => victim.calls().length === 16);
     const survivor = await startShop(server);

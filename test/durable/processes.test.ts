@@ -1,5 +1,5 @@
 import { RedisServer, until } from '../support/index.js';
-import { Replica } from '../support/replica.js';
+import { Instance } from '../support/instance.js';
 import {
   bringForward,
   distinctKeysOf,
@@ -24,9 +24,9 @@ beforeEach(async () => {
   server = await RedisServer.start();
 });
 
-describe('a replica that was frozen', () => {
+describe('an instance that was frozen', () => {
   it('neither cancels nor repeats anything on account of its old events', async () => {
-    const sleeper = await Replica.start({ connection: server.url });
+    const sleeper = await Instance.start({ connection: server.url });
     const shop = await startShop(server);
     const [reopened, closed] = [ORDERS.slice(0, 100), ORDERS.slice(100)];
     sleeper.pause();
@@ -48,7 +48,7 @@ describe('a replica that was frozen', () => {
   });
 
   it('has its signal aborted, and its late failure ignored, once its work has moved', async () => {
-    const sleeper = await Replica.start({
+    const sleeper = await Instance.start({
       connection: server.url,
       durable: { leaseMs: 1000, attempts: 1 },
       behaviour: { hold: true, delayMs: 400, failAttempts: 9 },
@@ -82,7 +82,7 @@ it('sets aside a key that crashes its process, and none of its neighbours', asyn
     durable: { attempts: 3, leaseMs: 1000 },
     behaviour: { crashOn: [culprit], delayMs: 10 },
   };
-  const replicas = await Promise.all([1, 2, 3, 4].map(() => Replica.start(options)));
+  const instances = await Promise.all([1, 2, 3, 4].map(() => Instance.start(options)));
   const producer = await startProducer(server);
 
   await place(producer, names, NOW);
@@ -91,23 +91,23 @@ it('sets aside a key that crashes its process, and none of its neighbours', asyn
   expect((await producer.groups.deadLetters('orders')).items).toMatchObject([
     { key: culprit, attempts: 3, error: expect.stringMatching(/died or stalled/) },
   ]);
-  expect(distinctKeysOf(replicas.flatMap((replica) => replica.done()))).toEqual(
+  expect(distinctKeysOf(instances.flatMap((instance) => instance.done()))).toEqual(
     names.filter((key) => key !== culprit),
   );
-  expect(replicas.filter(({ running }) => running)).toHaveLength(1);
+  expect(instances.filter(({ running }) => running)).toHaveLength(1);
 });
 
 it.each([5, -5])("goes by the server's clock when the app's is off by %d minutes", async (off) => {
-  const replica = await Replica.start({ connection: server.url, clockSkewMs: off * 60_000 });
+  const instance = await Instance.start({ connection: server.url, clockSkewMs: off * 60_000 });
 
   const before = await serverTime(server);
-  await replica.keys('set', 'order:early', '', { ttlMs: 120_000 });
-  await replica.keys('set', 'order:1', '', { ttlMs: 300 });
+  await instance.keys('set', 'order:early', '', { ttlMs: 120_000 });
+  await instance.keys('set', 'order:1', '', { ttlMs: 300 });
   const after = await serverTime(server);
-  await until(() => replica.done().length > 0, PATIENTLY);
+  await until(() => instance.done().length > 0, PATIENTLY);
 
-  expect(await replica.stop()).toBe(0);
-  const [{ key, expiredAt, startedAt }, ...others] = replica.calls();
+  expect(await instance.stop()).toBe(0);
+  const [{ key, expiredAt, startedAt }, ...others] = instance.calls();
   expect([key, others]).toEqual(['order:1', []]);
   expect(expiredAt).toBeGreaterThanOrEqual(before + 300);
   expect(expiredAt).toBeLessThanOrEqual(after + 300);

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { RedisServer, TcpProxy, until } from '../support/index.js';
-import { Replica } from '../support/replica.js';
+import { Instance } from '../support/instance.js';
 import {
   drained,
   expectOnceEach,
@@ -100,7 +100,7 @@ it('lets each call wait its own 10 s for a connection', async () => {
 
 it('lets no long call hold up the group while a suspect of a crash waits', async () => {
   const durable = { leaseMs: 1000, attempts: 2 };
-  const dying = await Replica.start({
+  const dying = await Instance.start({
     connection: server.url,
     concurrency: 1,
     durable,

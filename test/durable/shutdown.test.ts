@@ -37,7 +37,7 @@ it('finishes running calls, claims no more, and leaves the rest unspent', async 
   await expect(place(leaving, ['order:1'], LATER)).rejects.toMatchObject({ code: 'UNAVAILABLE' });
 });
 
-it('aborts a call that outlasts the wait, and another replica redoes it', async () => {
+it('aborts a call that outlasts the wait, and another instance redoes it', async () => {
   const leaving = await startShop(server, { body: gate().body, leaseMs: 1000 });
   const producer = await startProducer(server);
   await place(producer, ['order:1'], NOW);

@@ -1,13 +1,13 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { TcpProxy, until } from '../support/index.js';
-import { Replica } from '../support/replica.js';
+import { Instance } from '../support/instance.js';
 import { choose, PATIENCE_MS } from './site.js';
 
-const MOST_REPLICAS = 3;
+const MOST_INSTANCES = 3;
 
-/** The processes of a run, and what can befall them: replicas, and a service that only writes. */
+/** The processes of a run, and what can befall them: instances, and a service that only writes. */
 export class Fleet {
-  /** The replicas that have booted and were not told to end. */
+  /** The instances that have booted and were not told to end. */
   #up = [];
   #all = [];
   #producer;
@@ -18,7 +18,7 @@ export class Fleet {
   static async start(site, plan) {
     const fleet = new Fleet(site, plan);
     await Promise.all([
-      ...plan.replicas.map((behaviour) => fleet.start({ behaviour })),
+      ...plan.instances.map((behaviour) => fleet.start({ behaviour })),
       fleet.#launch({ durable: [] }).then((producer) => (fleet.#producer = producer)),
     ]);
     return fleet;
@@ -35,16 +35,16 @@ export class Fleet {
   }
 
   calls() {
-    return this.#all.flatMap((replica) => replica.calls());
+    return this.#all.flatMap((instance) => instance.calls());
   }
 
-  /** Leaves at least one replica at work. */
+  /** Leaves at least one instance at work. */
   async recover() {
     if (this.#up.length === 0) await this.start({});
   }
 
   async start({ behaviour }) {
-    if (this.#up.length >= MOST_REPLICAS) return;
+    if (this.#up.length >= MOST_INSTANCES) return;
     // A lease that a slow machine let lapse would be a fault.
     const leaseMs = this.#plan.isFaultless ? PATIENCE_MS : 500;
     const settings = { leaseMs, attempts: 1000, backoffMs: 10 };
@@ -58,26 +58,26 @@ export class Fleet {
 
   /** In mid-handler, if a handler runs within `lastsMs`. */
   async kill({ choice, lastsMs }) {
-    const isBusy = (replica) => replica.calls().some(({ outcome }) => !outcome);
+    const isBusy = (instance) => instance.calls().some(({ outcome }) => !outcome);
     const busy = await until(() => this.#up.find(isBusy), { timeoutMs: lastsMs }).catch(() => {});
     await this.#retire(busy ?? choose(this.#up, choice))?.kill();
   }
 
   async downtime(event) {
-    await Promise.all(this.#up.splice(0).map((replica) => replica.stop()));
+    await Promise.all(this.#up.splice(0).map((instance) => instance.stop()));
     await this.start(event);
   }
 
   async blackout(event) {
-    await Promise.all(this.#up.splice(0).map((replica) => replica.kill()));
+    await Promise.all(this.#up.splice(0).map((instance) => instance.kill()));
     await this.start(event);
   }
 
   async freeze({ choice, lastsMs }) {
-    const replica = choose(this.#up, choice);
-    replica?.pause();
+    const instance = choose(this.#up, choice);
+    instance?.pause();
     await pause(lastsMs);
-    replica?.resume();
+    instance?.resume();
   }
 
   cut({ choice }) {
@@ -98,22 +98,22 @@ export class Fleet {
     await Promise.race([Promise.all(drops), pause(lastsMs)]);
   }
 
-  #retire(replica) {
-    this.#up = this.#up.filter((other) => other !== replica);
-    return replica;
+  #retire(instance) {
+    this.#up = this.#up.filter((other) => other !== instance);
+    return instance;
   }
 
   async #launch(options) {
     const { cluster, nodes } = this.#site;
     const proxy = this.#plan.kind === 'faults' ? await TcpProxy.start(nodes[0]) : undefined;
-    const replica = await Replica.start({
+    const instance = await Instance.start({
       ...(cluster ? { seeds: cluster.seeds } : { connection: (proxy ?? nodes[0]).connection }),
       module: { bootTimeoutMs: PATIENCE_MS },
       program: this.#plan.program,
       ...options,
     });
-    this.#all.push(replica);
-    this.#proxies.set(replica, proxy);
-    return replica;
+    this.#all.push(instance);
+    this.#proxies.set(instance, proxy);
+    return instance;
   }
 }

@@ -1,6 +1,6 @@
 // Looks into the ledger, whose format docs/ledger.md describes.
 import slotOf from 'cluster-key-slot';
-import { tagOf } from '../../lib/server/slots.js';
+import { tagOf } from '../../lib/redis/slots.js';
 
 /**
  * KEYS: a key; the records. Returns whether the key exists, whether its record agrees, and whether

@@ -19,8 +19,8 @@
  * @typedef {{ from: number, to: number }} Span Milliseconds on the server's clock, inclusive.
  *
  * @typedef {object} Rules
- * @property {boolean} isFaultless No replica died, and no link broke.
- * @property {boolean} isAlwaysHeard Every replica listened from the first step to the last call.
+ * @property {boolean} isFaultless No instance died, and no link broke.
+ * @property {boolean} isAlwaysHeard Every instance listened from the first step to the last call.
  * @property {number} horizon The run has waited for all deadlines before this time.
  */
 
@@ -87,7 +87,7 @@ function writeAsOwner(key, step, value, deadline) {
 function writeAsOther(key, step, rules, value, deadline) {
   if (key.deadline) key.stale.push(key.deadline);
   if (!rules.isAlwaysHeard) mistakeForExtension(key);
-  // An earlier `expired` of this name, if a replica reads it late, casts doubt too.
+  // An earlier `expired` of this name, if an instance reads it late, casts doubt too.
   if (value === undefined || key.hasExpired) doubt(key, step.ran.from);
   write(key, value, deadline);
   key.isExact = false;
@@ -214,7 +214,7 @@ function judgeAttempts(calls, rules) {
  * Says what is wrong with one group's calls for one story's keys, if anything is.
  * @param {string[]} keys
  * @param {Step[]} steps
- * @param {import('../support/replica.js').Call[]} calls
+ * @param {import('../support/instance.js').Call[]} calls
  * @param {Rules} rules
  * @returns {string | undefined}
  */

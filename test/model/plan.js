@@ -54,7 +54,7 @@ export function planRun(kind, seed, events) {
       { group: 'watching', watch: true },
       ...(hasOtherClient ? [] : [{ group: 'blind', watch: false }]),
     ],
-    replicas: [behaviour(), { ...behaviour(), failAttempts: 1 }],
+    instances: [behaviour(), { ...behaviour(), failAttempts: 1 }],
     events: (events ?? drawn).map((type) => ({
       type,
       afterMs: between(50, 300),

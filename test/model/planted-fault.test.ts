@@ -8,10 +8,10 @@ import { planRun } from './plan.js';
 import { run } from './run.js';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
-const PROGRAM = 'test/support/replica-process.js';
+const PROGRAM = 'test/support/instance-process.js';
 const TIMEOUT_MS = 300_000;
 
-/** Copies the built package, patches one of its scripts, and gives a replica that imports it. */
+/** Copies the built package, patches one of its scripts, and gives an instance that imports it. */
 function plant(script, sound, faulty) {
   const copy = makeTempFolder();
   onCleanup(() => copy.remove());
@@ -30,7 +30,7 @@ test(
   'the model finds a cancel() that leaves the record',
   async () => {
     const program = plant('write.js', /(function actions\.cancel.*?)unschedule\(.*?\)/s, '$1');
-    const plan = { ...planRun('calm', 1), replicas: [{}], leastStories: 100, program };
+    const plan = { ...planRun('calm', 1), instances: [{}], leastStories: 100, program };
 
     const { problems } = await run(plan, { graceMs: 300 });
 
@@ -41,11 +41,11 @@ test(
 );
 
 test(
-  "the model finds that a dead replica's work is dropped",
+  "the model finds that a dead instance's work is dropped",
   async () => {
     const program = plant('offer.js', /ipairs\(decodeAll\(blob\)\)/, 'ipairs({})');
     const kill = { type: 'kill', afterMs: 0, lastsMs: 60_000, choice: 0 };
-    const changes = { replicas: [{ hold: true }], events: [kill], leastStories: 24, program };
+    const changes = { instances: [{ hold: true }], events: [kill], leastStories: 24, program };
 
     const { problems } = await run({ ...planRun('faults', 1), ...changes }, { graceMs: 300 });
 

@@ -67,13 +67,13 @@ async function sendCommand(site, step) {
 }
 
 function classify(error) {
-  if (error.code === 'OUTCOME_UNKNOWN' || error.code === 'REPLICA_GONE') return 'unknown';
+  if (error.code === 'OUTCOME_UNKNOWN' || error.code === 'INSTANCE_GONE') return 'unknown';
   if (error.code === 'UNAVAILABLE') return 'refused';
   if (/^(WRONGTYPE|ERR no such key)/.test(error.message)) return false;
   throw error;
 }
 
-/** Gives the replicas a moment to read the key. If they do, the model is strict from there on. */
+/** Gives the instances a moment to read the key. If they do, the model is strict from there on. */
 async function read(site, key) {
   for (let tries = 0; tries < READ_TRIES; tries++) {
     const from = await site.now();

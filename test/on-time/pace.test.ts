@@ -1,4 +1,4 @@
-import { REPEATED_SCAN } from '../../lib/server/scanner.js';
+import { REPEATED_SCAN } from '../../lib/redis/scanner.js';
 import { RedisServer } from '../support/index.js';
 import { connectPrimary } from './primary.js';
 

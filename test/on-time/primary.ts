@@ -1,5 +1,5 @@
-import { Lifetime } from '../../lib/server/lifetime.js';
-import { Primary } from '../../lib/server/primary.js';
+import { Lifetime } from '../../lib/core/lifetime.js';
+import { Primary } from '../../lib/redis/primary.js';
 import { onCleanup, until } from '../support/index.js';
 
 /** Connected to the server, without an app around it. */

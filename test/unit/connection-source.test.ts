@@ -1,5 +1,5 @@
 import { Cluster, Redis } from 'ioredis';
-import { resolveConnection } from '../../lib/server/connection-source.js';
+import { resolveConnection } from '../../lib/redis/connection-source.js';
 
 const host = 'redis://:s3cret@cache.invalid';
 const lazyConnect = true;

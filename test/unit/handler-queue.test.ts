@@ -1,6 +1,6 @@
 import { setImmediate as settle } from 'node:timers/promises';
 import fc from 'fast-check';
-import { HandlerQueue } from '../../lib/dispatch/handler-queue.js';
+import { HandlerQueue } from '../../lib/handlers/handler-queue.js';
 
 /** A queue whose events are named by key and number, as `a1`. Calls last until `end()`. */
 function setUp(concurrency, body = (_event, held) => held) {

@@ -1,5 +1,5 @@
 import { Cluster, Redis } from 'ioredis';
-import { resolveOptions } from '../../lib/nest/module-options.js';
+import { resolveOptions } from '../../lib/engine/options.js';
 
 const SECRET = 's3cret';
 

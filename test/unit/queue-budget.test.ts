@@ -1,5 +1,5 @@
 import { setImmediate as settle } from 'node:timers/promises';
-import { Queues } from '../../lib/dispatch/queues.js';
+import { Queues } from '../../lib/handlers/queues.js';
 
 const BUDGET = 125_000;
 

@@ -1,4 +1,4 @@
-import { Telemetry } from '../../lib/nest/telemetry.js';
+import { Telemetry } from '../../lib/module/telemetry.js';
 import { startMetrics, startTracing } from '../operations/sdk.js';
 
 async function hooks() {

@@ -39,7 +39,7 @@ local function hasRoom()
   return size < allowance
 end
 
--- Whether another replica, or a writer, has dealt with the expiry that was heard.
+-- Whether another instance, or a writer, has dealt with the expiry that was heard.
 local function isSeenTo(key, since)
   return (tonumber(call('ZSCORE', group.fired, key)) or -math.huge) >= since
 end

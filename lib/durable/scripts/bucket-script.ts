@@ -1,5 +1,5 @@
 import { MAX_VALUE_BYTES } from '../../core/durable.js';
-import { Script } from '../../server/script.js';
+import { Script } from '../../redis/script.js';
 import { ID_LENGTH } from '../records.js';
 
 /** Later than any deadline that matters, yet exact as a double. */

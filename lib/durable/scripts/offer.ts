@@ -21,7 +21,7 @@ if token then
   for _, d in ipairs(decodeAll(blob)) do
     -- After one loss the last attempt runs alone, so only the culprit of a crash ends here.
     if d.losses > 0 and d.attempt >= attempts then
-      bury(d, 'f', 'The replica died or stalled while it handled this key')
+      bury(d, 'f', 'The instance died or stalled while it handled this key')
     else
       d.losses = math.min(d.losses + 1, 2)
       enqueue(group, d, (headOf(d.record)))

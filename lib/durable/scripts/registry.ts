@@ -1,4 +1,4 @@
-import { Script } from '../../server/script.js';
+import { Script } from '../../redis/script.js';
 
 /** Raise it, with a migration, whenever what docs/ledger.md describes changes. */
 export const FORMAT = 1;

@@ -1,4 +1,4 @@
-import { Script } from '../../server/script.js';
+import { Script } from '../../redis/script.js';
 import { HOLD_MS } from './offer.js';
 
 /** In place of a mark: a worker asks what is due. */

@@ -1,0 +1,42 @@
+import type { DurableHandler, GroupAdmin, KeyWrite } from '../core/durable.js';
+import type { KeyspaceError } from '../core/errors.js';
+import type { Interest } from '../core/interest.js';
+import type { Reporter } from '../core/reporter.js';
+import type { KeyspaceStatus } from '../core/status.js';
+import type { ResolvedOptions } from './options.js';
+
+export type EngineStatus = Omit<KeyspaceStatus, 'counters' | 'problems'> & {
+  problems: KeyspaceError[];
+};
+
+/** Where events come from and where durable keys go: Redis, or memory in an app's tests. */
+export interface Engine {
+  readonly groups: GroupAdmin;
+  /** Resolves once the interests are heard and the groups are at work. */
+  start(interests: readonly Interest[], durable: readonly DurableHandler[]): Promise<void>;
+  /** Works from before `start` until `close`. */
+  write(write: KeyWrite): Promise<boolean>;
+  status(): EngineStatus;
+  /** Takes in no more, and resolves when running durable handlers have ended. */
+  stop(): Promise<void>;
+  /** Aborts the durable handlers that are still running. */
+  abandon(): Promise<void>;
+  close(): Promise<void>;
+}
+
+export interface EngineContext {
+  options: ResolvedOptions;
+  reporter: Reporter;
+  /** The connection's database. */
+  db: number;
+  /** For a write that comes before `start`. */
+  durableHandlers(): readonly DurableHandler[];
+  /** Resolves when no non-durable handler or listener waits or runs. */
+  idle(): Promise<void>;
+}
+
+export type EngineFactory = (context: EngineContext) => Engine;
+
+/** Tokens are fixed, so that the ESM and CommonJS builds agree on them. */
+export const ENGINE_FACTORY = Symbol.for('nestjs-keyspace-notifications:engine');
+export const MODULE_OPTIONS = Symbol.for('nestjs-keyspace-notifications:options');

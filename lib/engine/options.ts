@@ -1,0 +1,130 @@
+import * as v from 'valibot';
+import { FLAG_LETTERS, without } from '../core/flags.js';
+import type { RedisConnection } from '../redis/connection-source.js';
+import {
+  flag,
+  invalid,
+  MAX_DB,
+  MAX_TIMER_MS,
+  optionsObject,
+  parse,
+  text,
+  wholeNumber,
+} from '../core/validation.js';
+
+/** The options of `KeyspaceNotificationsModule.forRoot()`. */
+export interface KeyspaceNotificationsOptions {
+  /**
+   * A URL, ioredis options (TLS, ACL and Sentinel too), or a `Redis` or `Cluster` instance. An
+   * instance is a template: it is never subscribed on, changed or closed.
+   * @default ioredis's, which is localhost:6379
+   */
+  connection?: RedisConnection;
+  /**
+   * When `notify-keyspace-events` may be written: only when it is empty, also to add what the
+   * handlers lack, or never.
+   * @default 'if-empty'
+   */
+  configure?: 'if-empty' | 'merge' | 'never';
+  /**
+   * What to write into an empty setting, with whatever else the handlers need. `''` writes the least.
+   * @default 'KEg$hxe'
+   */
+  flags?: string;
+  /**
+   * Milliseconds that boot waits for the server before it fails with the cause.
+   * @default 10_000
+   */
+  bootTimeoutMs?: number;
+  /**
+   * Where boot would fail on the server's account: start anyway, report `down`, and keep trying.
+   * @default false
+   */
+  startUnhealthy?: boolean;
+  /**
+   * Whether handlers run in this process. `ExpiringKeys` works either way.
+   * @default true
+   */
+  workers?: boolean;
+  /**
+   * How the module's own keys begin, after the connection's `keyPrefix`. Handlers never see them.
+   * @default 'keyspace:'
+   */
+  prefix?: string;
+  /**
+   * Bytes that the ledger of durable groups may take on each primary.
+   * @default a quarter of `maxmemory`, or no limit where there is none
+   */
+  ledgerBudgetBytes?: number;
+}
+
+/** What ioredis would ignore, and connect to localhost: node-redis's options, a URL, a promise. */
+const FOREIGN_MEMBERS = ['url', 'socket', 'href', 'then'];
+
+function isConnection(input: unknown): boolean {
+  if (typeof input === 'string') return isUrl(input);
+  if (typeof input !== 'object' || input === null || Array.isArray(input)) return false;
+  if ('duplicate' in input) return 'isCluster' in input;
+  return !FOREIGN_MEMBERS.some((member) => member in input);
+}
+
+function isUrl(input: string): boolean {
+  try {
+    decodeURIComponent(new URL(input).href);
+    return /^rediss?:\/\/[^/]+(\/\d*)?(\?.*)?$/.test(input);
+  } catch {
+    return false;
+  }
+}
+
+/** ioredis takes digits for a number, since both often come from the environment. */
+function numberOrDigits(min: number, max: number) {
+  const read = (input: unknown) =>
+    typeof input === 'string' && /^\d+$/.test(input) ? Number(input) : input;
+  return v.nullish(v.pipe(v.unknown(), v.transform(read), wholeNumber(min, max)));
+}
+
+const addressSchema = v.object({
+  connection: v.object({ port: numberOrDigits(1, 65_535), db: numberOrDigits(0, MAX_DB) }),
+});
+
+const FLAGS_RULE = `made of the letters ${FLAG_LETTERS}`;
+
+const schema = optionsObject({
+  connection: v.optional(
+    v.custom<RedisConnection>(
+      isConnection,
+      'a URL such as redis://host:6379/0 (with its password percent-encoded), ' +
+        'ioredis options (which have no `url` or `socket`), or a Redis or Cluster of ioredis',
+    ),
+  ),
+  configure: v.optional(
+    v.picklist(['if-empty', 'merge', 'never'], "'if-empty', 'merge' or 'never'"),
+    'if-empty',
+  ),
+  flags: v.optional(
+    v.pipe(
+      v.string(FLAGS_RULE),
+      v.check((flags) => !without(flags, FLAG_LETTERS), FLAGS_RULE),
+    ),
+    'KEg$hxe',
+  ),
+  bootTimeoutMs: v.optional(wholeNumber(1, MAX_TIMER_MS), 10_000),
+  startUnhealthy: flag(false),
+  workers: flag(true),
+  prefix: v.optional(text(/^[^{}]{1,100}$/, '1 to 100 characters, without braces'), 'keyspace:'),
+  ledgerBudgetBytes: v.optional(wholeNumber(1)),
+});
+
+export type ResolvedOptions = v.InferOutput<typeof schema>;
+
+export function resolveOptions(options: unknown): ResolvedOptions {
+  const subject = 'KeyspaceNotificationsModule';
+  if (options === undefined) {
+    const fix = 'import it once, with forRoot(), or with a useFactory that returns them';
+    throw invalid(subject, `it was given no options; ${fix}`);
+  }
+  const resolved = parse(schema, options, subject);
+  if (typeof resolved.connection === 'object') parse(addressSchema, resolved, subject);
+  return resolved;
+}

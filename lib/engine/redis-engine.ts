@@ -1,0 +1,190 @@
+import { toBytes } from '../core/bytes.js';
+import { ChannelPlan } from '../core/channels.js';
+import {
+  type DurableHandler,
+  type GroupAdmin,
+  type KeyWrite,
+  watchInterest,
+} from '../core/durable.js';
+import { isOutOfMemory, isTransient, KeyspaceError } from '../core/errors.js';
+import type { Interest } from '../core/interest.js';
+import type { Message } from '../core/messages.js';
+import { Namespace } from '../core/namespace.js';
+import { Durability } from '../durable/durability.js';
+import { OnTime } from '../on-time/on-time.js';
+import { ClusterTopology } from '../redis/cluster-topology.js';
+import { type ConnectionSource, resolveConnection } from '../redis/connection-source.js';
+import { Lifetime } from '../core/lifetime.js';
+import type { NodeSubscriber } from '../notifications/node-subscriber.js';
+import { NodeSubscribers } from '../notifications/node-subscribers.js';
+import { RoleGate } from '../notifications/role-gate.js';
+import { SingleTopology, type Topology } from '../redis/topology.js';
+import type { Engine, EngineContext, EngineStatus } from './engine.js';
+
+const BOOT_POLL_MS = 5;
+const LAST_WRITES_MS = 2000;
+
+/** Wires the parts that talk to Redis. It connects as soon as it is made. */
+export class RedisEngine implements Engine {
+  readonly groups: GroupAdmin;
+  private readonly life = new Lifetime();
+  private readonly intake = this.life.child();
+  private readonly hearing = this.life.child();
+  private readonly source: ConnectionSource;
+  private readonly namespace: Namespace;
+  private readonly topology: Topology;
+  private readonly durability: Durability;
+  private readonly gates = new Map<NodeSubscriber, RoleGate>();
+  private subscribers: NodeSubscribers | undefined;
+  private onTime: OnTime | undefined;
+
+  constructor(private readonly context: EngineContext) {
+    const { options, reporter } = context;
+    const source = (this.source = resolveConnection(options.connection));
+    this.namespace = new Namespace(source.keyPrefix, toBytes(options.prefix));
+    this.topology = source.cluster
+      ? new ClusterTopology(source.cluster, source, this.life)
+      : new SingleTopology(source, this.life);
+    this.topology.on('changed', () => reporter.changed());
+    this.durability = new Durability(this.topology, this.namespace, reporter, {
+      db: source.db,
+      intake: this.intake,
+      isWorker: options.workers,
+      budgetBytes: options.ledgerBudgetBytes,
+      handlers: () => context.durableHandlers(),
+      subscriberOf: (primary) => this.subscribers?.of(primary)?.connection,
+      flushed: (since) => this.subscribers?.missed('flush', since),
+    });
+    this.groups = this.durability.admin;
+  }
+
+  async start(interests: readonly Interest[], durable: readonly DurableHandler[]): Promise<void> {
+    const { workers, bootTimeoutMs } = this.context.options;
+    const giveUpAt = performance.now() + bootTimeoutMs;
+    this.durability.setHandlers(durable);
+    if (workers) this.listen(interests, durable);
+    // In this order, a boot that fails on the flags registers no group.
+    await this.boot(() => this.serverProblems(), giveUpAt);
+    void this.durability.upkeep.run();
+    await this.boot(() => [this.durability.obstacle ?? []].flat(), giveUpAt);
+  }
+
+  write(write: KeyWrite): Promise<boolean> {
+    return this.durability.writer.write(write);
+  }
+
+  status(): EngineStatus {
+    const { durability, subscribers, topology } = this;
+    const nodes = topology.primaries.map((p) => subscribers?.of(p)?.status() ?? p.status());
+    const unproven = (subscribers?.all ?? []).filter(({ isUnproven }) => isUnproven);
+    const doubt = new KeyspaceError('REFUSED', 'notifications are unverified until one arrives');
+    const problems = [
+      ...this.serverProblems(),
+      ...unproven.map(({ primary }) => primary.describe(doubt)),
+      ...[durability.obstacle ?? []].flat(),
+      ...durability.upkeep.problems(),
+    ].filter(
+      (problem, index, all) => all.findIndex((p) => p.message === problem.message) === index,
+    );
+    const isDown = !!durability.obstacle || nodes.every(({ state }) => state === 'down');
+    const onTime = this.onTime?.status();
+    return {
+      state: isDown ? 'down' : problems.length > 0 ? 'degraded' : 'up',
+      problems,
+      nodes,
+      queues: durability.queues(),
+      deadlines: onTime?.deadlines ?? 0,
+      scanning: !!onTime?.isScanning || durability.isScanning,
+      unattendedGroups: durability.upkeep.unattended,
+    };
+  }
+
+  async stop(): Promise<void> {
+    this.intake.end();
+    await this.durability.adoptLast();
+    const held = [...this.gates.values()].map((gate) => gate.flushed());
+    this.hearing.end();
+    await Promise.all([...held, this.durability.drained()]);
+  }
+
+  abandon(): Promise<void> {
+    return this.durability.resign();
+  }
+
+  async close(): Promise<void> {
+    await this.life.within(LAST_WRITES_MS, this.durability.writer.flushed());
+    this.life.end();
+  }
+
+  private listen(plain: readonly Interest[], durable: readonly DurableHandler[]): void {
+    const { options, reporter } = this.context;
+    const { durability, namespace } = this;
+    const { db } = this.source;
+    const watching = durable.filter(({ watch }) => watch).map((group) => watchInterest(group, db));
+    const interests = [...plain, ...watching];
+    const onTime = (this.onTime = new OnTime(plain, namespace, reporter));
+    const takesDeletions = plain.some((interest) => interest.takes('del'));
+    this.subscribers = new NodeSubscribers(this.topology, this.hearing, {
+      plan: new ChannelPlan(interests, namespace.keyPrefix),
+      // Groups that do not watch are meant for servers without notifications.
+      configure: interests.length === 0 && durable.length > 0 ? 'never' : options.configure,
+      fallbackFlags: options.flags,
+      ownPrefix: namespace.own,
+      db,
+      reporter,
+      flushed: () => durability.upkeep.hurry(),
+      resumed: (subscriber, period) => {
+        onTime.resume(subscriber, period);
+        durability.resume(subscriber, period);
+      },
+      message: (subscriber, message) => {
+        const key = namespace.toApp(message.key);
+        if (key === undefined) return;
+        message.key = key;
+        onTime.hear(subscriber, message.db, message.type, key);
+        if (message.db === db) durability.hear(subscriber, message.type, key);
+        if (takesDeletions) this.gateOf(subscriber).push(message);
+        else this.pass(message);
+      },
+    });
+  }
+
+  private pass({ db, type, key, fields }: Message): void {
+    this.context.reporter.event(db, type, key, fields);
+  }
+
+  private gateOf(subscriber: NodeSubscriber): RoleGate {
+    let gate = this.gates.get(subscriber);
+    if (!gate) {
+      gate = new RoleGate(subscriber.primary, (message) => this.pass(message));
+      this.gates.set(subscriber, gate);
+      subscriber.life.onEnd(() => this.gates.delete(subscriber));
+    }
+    return gate;
+  }
+
+  private serverProblems(): KeyspaceError[] {
+    const { subscribers, topology } = this;
+    const problems = topology.primaries.map((p) => (subscribers?.of(p) ?? p).problem);
+    return [topology.problem, ...problems].filter((problem) => !!problem);
+  }
+
+  /** Waits until there are no problems, but not for those that waiting cannot mend. */
+  private async boot(problems: () => KeyspaceError[], giveUpAt: number): Promise<void> {
+    const { bootTimeoutMs, startUnhealthy } = this.context.options;
+    for (let open = problems(); open.length > 0 && !this.intake.ended; open = problems()) {
+      const lasting = open.find((problem) => !isTransient(problem));
+      if (lasting || performance.now() >= giveUpAt) {
+        if (startUnhealthy) return;
+        if (lasting?.code === 'MISCONFIGURED') throw lasting;
+        const fix = 'Check `connection` and the server, or pass startUnhealthy: true';
+        throw lasting
+          ? new KeyspaceError('MISCONFIGURED', `${lasting.message}. Check this user's permissions`)
+          : new KeyspaceError('UNAVAILABLE', `${open[0].message}, for ${bootTimeoutMs} ms. ${fix}`);
+      }
+      // It may be the backlog that fills the server, and only workers can mend that.
+      if (open.some(isOutOfMemory)) void this.durability.upkeep.run();
+      await this.intake.pause(BOOT_POLL_MS);
+    }
+  }
+}

@@ -1,0 +1,174 @@
+import { type ChannelPlan, CONTROL_CHANNEL, FIELD_FLAGS } from '../core/channels.js';
+import { hasCode, ignoreRefusal } from '../core/errors.js';
+import {
+  type ChannelKind,
+  classesNeeded,
+  common,
+  expand,
+  HIDDEN_BY_A,
+  knownTo,
+  union,
+  without,
+} from '../core/flags.js';
+import type { Connection } from '../redis/connection.js';
+import {
+  channelsRefused,
+  flagsMissing,
+  probeSilent,
+  SETTING,
+  type Shortfall,
+  writeRefused,
+  writeUndone,
+} from './flag-errors.js';
+import type { Primary } from '../redis/primary.js';
+import type { ProbeResult } from './probe.js';
+import type { Subscription } from './subscription.js';
+
+const MAX_WRITES = 10;
+
+export type ConfigureMode = 'if-empty' | 'merge' | 'never';
+
+export interface FlagContext {
+  plan: ChannelPlan;
+  configure: ConfigureMode;
+  /** What to write into an empty setting, before what the handlers need is added. */
+  base(): string;
+  seen(flags: string): void;
+  probe(classes: string, expected: string): Promise<ProbeResult>;
+  /** What to tell other subscribers after a write, given the flags that were on before it. */
+  notice(replaced: string): string;
+}
+
+/** What a check has established. */
+export interface Hearing {
+  /** Absent where `CONFIG` is refused. */
+  value?: string;
+  /** The flags known to be on, with `A` spelled out. */
+  on: string;
+  /** Needed flags that are only assumed to be on. */
+  unverified: string;
+  /** Absent if no channel is known to work. */
+  kind?: ChannelKind;
+  wrote?: boolean;
+}
+
+/** Makes sure, for one subscription, that the server sends what the handlers need. */
+export class FlagCheck {
+  /** The server's value at the last check, even a failed one. */
+  value: string | undefined;
+  private hearing: Hearing | undefined;
+  private readonly needed: string;
+  private readonly hasHandlers: boolean;
+
+  constructor(
+    private readonly primary: Primary,
+    private readonly commands: Connection,
+    private readonly subscription: Subscription,
+    private readonly context: FlagContext,
+  ) {
+    this.needed = classesNeeded(context.plan.interests, primary.server);
+    this.hasHandlers = context.plan.interests.length > 0;
+  }
+
+  /** Returns the same object if the value shows that nothing has changed. */
+  async run(): Promise<Hearing> {
+    let value = await this.read();
+    const reliesOnHidden = value?.includes('A') && common(this.needed, HIDDEN_BY_A);
+    if (this.hearing && this.hearing.value === value && !reliesOnHidden) return this.hearing;
+    const kinds = [...new Set([this.hearing?.kind ?? [], this.context.plan.kinds].flat())];
+    this.hearing = undefined;
+    // Another app may write at the same moment, so only a value that was read back counts.
+    for (let writes = 0; writes < MAX_WRITES; writes++, value = await this.read()) {
+      const found = await (value === undefined ? this.byProbe(kinds) : this.byValue(value, kinds));
+      if (!found) continue;
+      await this.subscription.useFields(found.on);
+      return (this.hearing = { ...found, wrote: writes > 0 });
+    }
+    throw writeUndone(value);
+  }
+
+  /** Whether this subscriber would miss nothing while only those flags were on. */
+  isServedBy(flags: string, { kind, on }: Hearing): boolean {
+    const used = (kind ?? 'KE') + this.needed + common(on, `g${FIELD_FLAGS.join('')}`);
+    return !without(used, flags);
+  }
+
+  private async read(): Promise<string | undefined> {
+    const reply = await this.commands
+      .send<unknown[] | null>('config', ['get', SETTING])
+      .catch(ignoreRefusal);
+    return (this.value = reply?.[0] === SETTING ? String(reply[1]) : undefined);
+  }
+
+  /** Returns nothing if it has written a new value. */
+  private async byValue(value: string, kinds: ChannelKind[]): Promise<Hearing | undefined> {
+    const { configure } = this.context;
+    const hidden = await this.findHidden(value);
+    const on = expand(value + hidden.on, this.primary.server);
+    const unverified = common(hidden.unknown, this.needed);
+    if (value) this.context.seen(value + hidden.on);
+
+    const missing = without(this.needed, on + unverified);
+    const enabled = kinds.filter((kind) => on.includes(kind));
+    const kind = await this.subscription.useFirst(enabled);
+    const mayWrite = value ? configure === 'merge' && this.hasHandlers : configure !== 'never';
+    if ((kind && !missing) || !(this.hasHandlers || mayWrite)) {
+      return { value, on, unverified, kind };
+    }
+
+    // A flag that may be hidden is written too: dropping it would silence somebody.
+    const base = value ? value + hidden.on + hidden.unknown : this.context.base();
+    const preferred = [...kinds.filter((option) => base.includes(option)), ...kinds];
+    const chosen = kind ?? (await this.subscription.useFirst([...new Set(preferred)]));
+    if (!chosen) throw channelsRefused(this.subscription.refusal);
+    const shortfall = this.shortfall(kind ? missing : chosen + missing);
+    if (!mayWrite) throw flagsMissing(shortfall, value, hidden.on + hidden.unknown);
+
+    const fields = this.context.plan.wantsFields && !value ? knownTo(this.primary.server, 'T') : '';
+    const additions = this.hasHandlers ? chosen + this.needed + fields : '';
+    const wanted = union(base, without(additions, expand(base, this.primary.server)));
+    if (!wanted) return { value, on, unverified };
+    try {
+      await this.commands.send('config', ['set', SETTING, wanted]);
+    } catch (error) {
+      if (!hasCode(error, 'REFUSED')) throw error;
+      if (this.hasHandlers) throw writeRefused(shortfall, value, wanted, error.message);
+      return { value, on, unverified };
+    }
+    const notice = this.context.notice(on);
+    await this.commands.send('publish', [CONTROL_CHANNEL, notice]).catch(ignoreRefusal);
+    return undefined;
+  }
+
+  private async findHidden(value: string): Promise<{ on: string; unknown: string }> {
+    const { server } = this.primary;
+    const letters = value.includes('A') ? knownTo(server, HIDDEN_BY_A) : '';
+    // They matter to a value that may be written or proposed, and to handlers that need them.
+    const matters =
+      this.context.configure !== 'never' || without(this.needed, expand(value, server));
+    if (!letters || !matters) return { on: '', unknown: letters };
+    // `$` is on for sure, so its silence shows that the probe could not hear at all.
+    const { heard, tested } = await this.context.probe(`$${letters}`, '');
+    return { on: common(letters, heard), unknown: without(letters, heard ? tested : '') };
+  }
+
+  private async byProbe(kinds: ChannelKind[]): Promise<Hearing> {
+    if (!this.hasHandlers) return { on: '', unverified: '' };
+    const { heard, tested } = await this.context.probe(union(this.needed, 'xg'), this.needed);
+    const unverified = without(this.needed, tested);
+    const missing = without(this.needed, heard + unverified);
+    const kind = await this.subscription.useFirst(kinds.filter((kind) => heard.includes(kind)));
+    const wanted = union('KE', this.needed, 'g');
+    if (missing) throw probeSilent(this.shortfall(missing), wanted);
+    const isSubscribed = heard ? kind !== undefined : await this.subscription.useBoth();
+    if (isSubscribed) return { on: heard, unverified, kind };
+    const other = await this.subscription.useFirst(kinds);
+    throw other
+      ? probeSilent(this.shortfall(other), wanted)
+      : channelsRefused(this.subscription.refusal);
+  }
+
+  private shortfall(missing: string): Shortfall {
+    return { interests: this.context.plan.interests, server: this.primary.server, missing };
+  }
+}

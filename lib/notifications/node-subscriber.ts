@@ -1,0 +1,258 @@
+import type { Bytes } from '../core/bytes.js';
+import type { ChannelPlan } from '../core/channels.js';
+import { ignoreRefusal, isTransient, KeyspaceError, show } from '../core/errors.js';
+import type { GapReason } from '../core/events.js';
+import type { Gaps } from '../core/gaps.js';
+import type { Message } from '../core/messages.js';
+import type { Reporter } from '../core/reporter.js';
+import type { NodeStatus } from '../core/status.js';
+import type { Connection } from '../redis/connection.js';
+import { type ConfigureMode, FlagCheck, type Hearing } from './flag-check.js';
+import { checkEventsExist, SETTING } from './flag-errors.js';
+import { type Lifetime, reconnectDelay } from '../core/lifetime.js';
+import { explainSelect, type Primary } from '../redis/primary.js';
+import { probe } from './probe.js';
+import { Subscription } from './subscription.js';
+
+const CHECK_MS = 5000;
+
+export interface NodeSubscriberContext {
+  plan: ChannelPlan;
+  configure: ConfigureMode;
+  db: number;
+  gaps: Gaps;
+  reporter: Reporter;
+  /** Tells this process's notices from those of others. */
+  instance: string;
+  /** The flags for a server on which none were ever seen; the last seen on any, once there are. */
+  fallbackFlags: string;
+  /** How keys of the module's own begin that lie on the primary. */
+  ownKeyStart(primary: Primary): Bytes;
+  message(subscriber: NodeSubscriber, message: Message): void;
+  /** A gap that is over as soon as it is known. */
+  missed(reason: GapReason, from: number): void;
+  /** Events are heard again, for as long as `period` lasts. */
+  resumed(subscriber: NodeSubscriber, period: Lifetime): void;
+}
+
+/** Keeps one primary heard: subscribes, checks the flags, and owns up to every gap. */
+export class NodeSubscriber {
+  /** The subscribed connection. */
+  connection: Connection | undefined;
+  /** Whether new deadlines are heard of, or must be found by scanning. */
+  hearsDeadlines = false;
+  private ownProblem: KeyspaceError | undefined;
+  private check: FlagCheck | undefined;
+  private hearing: Hearing | undefined;
+  private period: Lifetime | undefined;
+  /** Ending it brings the next check forward. */
+  private rest: Lifetime | undefined;
+  private hasHeard = false;
+  private lastFlags = '';
+  private lastPeer: string | undefined;
+  private checkedAt = 0;
+  private checkedBefore = 0;
+  private failures = 0;
+
+  constructor(
+    readonly primary: Primary,
+    readonly life: Lifetime,
+    private readonly context: NodeSubscriberContext,
+  ) {
+    this.ownProblem = primary.describe(new KeyspaceError('UNAVAILABLE', 'not subscribed yet'));
+    void this.keepListening();
+  }
+
+  get problem(): KeyspaceError | undefined {
+    return this.primary.problem ?? this.ownProblem;
+  }
+
+  /** Subscribed, but with no proof that the server publishes anything. */
+  get isUnproven(): boolean {
+    const { hearing, hasHeard, context } = this;
+    return !!hearing && !hearing.kind && !hasHeard && context.plan.interests.length > 0;
+  }
+
+  status(): NodeStatus {
+    return {
+      ...this.primary.status(),
+      state: this.problem ? 'down' : this.isUnproven ? 'degraded' : 'up',
+      flags: this.check?.value,
+      unverified: this.hearing?.unverified ?? '',
+    };
+  }
+
+  /** Has the keys looked at afresh, though no event was missed. */
+  rescan(): void {
+    if (this.period && this.connection) this.beginPeriod(this.connection);
+  }
+
+  private async keepListening(): Promise<void> {
+    while (!this.life.ended) {
+      const commands = this.primary.connection;
+      if (commands) await this.listen(commands);
+      await this.life.pause(commands ? reconnectDelay(this.failures++) : reconnectDelay(-1));
+    }
+  }
+
+  private async listen(commands: Connection): Promise<void> {
+    const connection = this.primary.beside(commands);
+    connection.life.onEnd(this.life.onEnd(() => connection.close()));
+    connection.life.onEnd(() => {
+      if (this.connection !== connection) return;
+      this.connection = undefined;
+      this.suspend('disconnected', wallClock(connection.confirmedAt), connection.error);
+      // The address may lead to another server by now, and both connections must reach the same.
+      if (!this.life.ended) void commands.retire(connection.error);
+    });
+    try {
+      const subscription = await this.subscribe(commands, await connection.open());
+      while (!connection.life.ended) {
+        const rest = (this.rest = connection.life.child());
+        await this.verify(subscription, commands.peer);
+        await rest.pause(CHECK_MS);
+        rest.end();
+      }
+    } catch (error) {
+      connection.close();
+      this.ownProblem = this.primary.describe(error);
+      this.context.reporter.changed();
+    }
+  }
+
+  private async subscribe(commands: Connection, connection: Connection): Promise<Subscription> {
+    const { primary, context } = this;
+    const { plan, instance, reporter } = context;
+    await this.checkServer();
+    const subscription = new Subscription(connection, plan, {
+      message: (message) => {
+        context.message(this, message);
+        if (this.hasHeard || this.hearing?.kind) return;
+        if (!plan.interests.some((interest) => interest.takes(message.type))) return;
+        this.hasHeard = true;
+        reporter.changed();
+      },
+      malformed: () => reporter.malformed(),
+      flush: () => context.missed('flush', wallClock(connection.confirmedAt)),
+      control: (text) => {
+        // A Cluster relays the notice to every node, though it concerns one.
+        const [sender, id, replaced = ''] = text.split(' ');
+        if (sender === instance || id !== primary.id) return;
+        const { check, hearing } = this;
+        // The last check may have come between the write and its notice.
+        if (hearing && !check?.isServedBy(replaced, hearing)) {
+          this.reportSilence(connection, this.checkedBefore);
+        }
+        // The new value is the one to restore, and it may lack what this app has just written.
+        this.rest?.end();
+      },
+    });
+    this.hasHeard = false;
+    await subscription.subscribeToNews(`${context.ownKeyStart(primary)}unused`);
+    if (connection.life.ended) throw connection.error;
+    this.connection = connection;
+    this.check = new FlagCheck(primary, commands, subscription, {
+      plan,
+      configure: context.configure,
+      notice: (replaced) => `${instance} ${primary.id} ${replaced}`,
+      base: () => this.lastFlags || context.fallbackFlags,
+      seen: (flags) => (this.lastFlags = context.fallbackFlags = flags),
+      probe: (classes, expected) => {
+        const keyStart = `${context.ownKeyStart(primary)}probe:`;
+        return probe(primary, { db: context.db, keyStart, classes, expected });
+      },
+    });
+    return subscription;
+  }
+
+  private async checkServer(): Promise<void> {
+    const { plan } = this.context;
+    if (this.primary.server) checkEventsExist(plan.interests, this.primary.server);
+    for (const db of plan.dbs) {
+      await this.primary.connectionTo(db).catch((error: unknown) => {
+        const { handler } = plan.interests.find(({ dbs }) => dbs.includes(db))!;
+        // Events of a database can be heard without leave to select it.
+        ignoreRefusal(explainSelect(error, handler, db));
+      });
+    }
+  }
+
+  private async verify(subscription: Subscription, peer: string): Promise<void> {
+    const { connection } = subscription;
+    const startedAt = Date.now();
+    let hearing: Hearing;
+    try {
+      hearing = await this.check!.run();
+    } catch (error) {
+      if (!isTransient(error)) this.suspend('misconfigured', this.checkedAt, error);
+      else if (!this.period) throw error;
+      return;
+    }
+    if (connection.life.ended) return;
+    const previous = this.hearing;
+    const heardDeadlines = this.hearsDeadlines;
+    this.hearing = hearing;
+    this.hearsDeadlines = subscription.coversDeadlines && hearing.on.includes('g');
+    if (!this.period) {
+      this.resume(connection, peer);
+    } else if (hearing !== previous) {
+      if (hearing.wrote || hearing.kind !== previous?.kind) this.reportSilence(connection);
+      else if (heardDeadlines !== this.hearsDeadlines) this.beginPeriod(connection);
+      if (hearing.wrote) this.logSetting();
+    }
+    this.checkedBefore = previous ? this.checkedAt : startedAt;
+    this.checkedAt = startedAt;
+  }
+
+  private resume(connection: Connection, peer: string): void {
+    const { gaps, reporter } = this.context;
+    if (this.lastPeer === undefined || this.hearing?.wrote) this.logSetting();
+    if (this.lastPeer !== undefined && this.lastPeer !== peer)
+      gaps.open(this, 'failover', Infinity);
+    this.lastPeer = peer;
+    this.failures = 0;
+    this.ownProblem = undefined;
+    this.beginPeriod(connection);
+    reporter.changed();
+    gaps.close(this);
+  }
+
+  /** The flags were wrong at some time since a check, and are right again. */
+  private reportSilence(connection: Connection, since = this.checkedAt): void {
+    this.context.missed('misconfigured', since);
+    this.beginPeriod(connection);
+  }
+
+  private beginPeriod(connection: Connection): void {
+    this.period?.end();
+    this.period = connection.life.child();
+    this.context.resumed(this, this.period);
+  }
+
+  private suspend(reason: GapReason, from: number, cause: unknown): void {
+    if (this.period && !this.life.ended) {
+      // The flags, or the role, may have gone at any time since they were last checked.
+      const since = Math.min(from, this.checkedAt, this.primary.confirmedAt);
+      this.context.gaps.open(this, reason, since);
+    }
+    this.period?.end();
+    this.period = this.hearing = undefined;
+    this.ownProblem = this.primary.describe(cause);
+    this.context.reporter.changed();
+  }
+
+  private logSetting(): void {
+    const { value, wrote, on, unverified } = this.hearing!;
+    const setting =
+      value === undefined
+        ? `cannot be read; a probe heard ${show(on)}`
+        : `${wrote ? 'set to' : 'is'} ${show(value)}`;
+    const doubt = unverified ? `; unverified: ${show(unverified)}` : '';
+    const { address, server = 'Redis' } = this.status();
+    this.context.reporter.log(`${server} at ${address}: ${SETTING} ${setting}${doubt}`);
+  }
+}
+
+function wallClock(moment: number): number {
+  return Date.now() - (performance.now() - moment);
+}

@@ -1,0 +1,135 @@
+import { toArgument } from '../core/bytes.js';
+import {
+  type ChannelPlan,
+  type Channels,
+  CONTROL_CHANNEL,
+  FIELD_FLAGS,
+  FLUSH_CHANNEL,
+} from '../core/channels.js';
+import { hasCode, ignoreRefusal, isOutOfMemory, KeyspaceError } from '../core/errors.js';
+import type { ChannelKind } from '../core/flags.js';
+import { type Message, parseMessage } from '../core/messages.js';
+import type { Connection } from '../redis/connection.js';
+
+export interface SubscriptionEvents {
+  message(message: Message): void;
+  malformed(): void;
+  control(text: string): void;
+  flush(): void;
+}
+
+/** What one connection is subscribed to. It passes each event on once. */
+export class Subscription {
+  /** Whether the events that tell of deadlines are among those subscribed to. */
+  coversDeadlines = false;
+  /** Why the server last refused channels. */
+  refusal = '';
+  private readonly granted = new Set<string>();
+  private takesK = false;
+  private takesE = false;
+  private fieldFlag: string | undefined;
+
+  constructor(
+    readonly connection: Connection,
+    private readonly plan: ChannelPlan,
+    private readonly events: SubscriptionEvents,
+  ) {
+    connection.client
+      .on('messageBuffer', (channel: Buffer, payload: Buffer) => this.receive(channel, payload))
+      .on('pmessageBuffer', (_: string, channel: Buffer, payload: Buffer) =>
+        this.receive(channel, payload),
+      );
+  }
+
+  /** Asks for news of flushes and of other subscribers, where the server allows it. */
+  async subscribeToNews(unusedPrefix: string): Promise<void> {
+    // A flush sends no event, but it invalidates tracked keys, even those of an unused prefix.
+    const id = await this.connection.send<number>('client', ['id']).catch(ignoreRefusal);
+    if (id !== undefined) {
+      const args = ['tracking', 'on', 'redirect', id, 'bcast', 'prefix', toArgument(unusedPrefix)];
+      await this.connection.send('client', args).catch(ignoreRefusal);
+    }
+    for (const channel of [FLUSH_CHANNEL, CONTROL_CHANNEL]) {
+      await this.subscribe({ command: 'subscribe', names: [channel] });
+    }
+  }
+
+  /** Listens through the first of the kinds that the server allows, and through no other. */
+  async useFirst(kinds: readonly ChannelKind[]): Promise<ChannelKind | undefined> {
+    for (const kind of kinds) {
+      if (!(await this.subscribeTo(kind))) continue;
+      this.takesK = kind === 'K';
+      this.takesE = kind === 'E';
+      return kind;
+    }
+    return undefined;
+  }
+
+  /** For a server whose flags are unknown: listens through both until `K` proves to be on. */
+  async useBoth(): Promise<boolean> {
+    this.takesK = await this.subscribeTo('K');
+    this.takesE = await this.subscribeTo('E');
+    return this.takesK || this.takesE;
+  }
+
+  /** Takes `hexpired` from a channel that names the fields, if the flags turn one on. */
+  async useFields(flags: string): Promise<void> {
+    for (const flag of this.plan.wantsFields ? FIELD_FLAGS : []) {
+      if (this.fieldFlag && this.fieldFlag !== flag) continue;
+      if (flags.includes(flag) && (await this.subscribe(this.plan.fieldChannels(flag)))) {
+        this.fieldFlag = flag;
+        return;
+      }
+    }
+    // The old channel would repeat events if its flag came back, so start afresh.
+    if (this.fieldFlag) this.connection.close();
+  }
+
+  private async subscribeTo(kind: ChannelKind): Promise<boolean> {
+    for (const channels of this.plan.choices(kind)) {
+      if (!(await this.subscribe(channels))) continue;
+      this.coversDeadlines =
+        channels.command === 'psubscribe' || (await this.subscribe(this.plan.deadlineChannels()));
+      return true;
+    }
+    return false;
+  }
+
+  private async subscribe({ command, names }: Channels): Promise<boolean> {
+    const request = JSON.stringify([command, names]);
+    if (names.length === 0 || this.granted.has(request)) return true;
+    try {
+      await this.connection.send(command, names.map(toArgument));
+      this.granted.add(request);
+      return true;
+    } catch (error) {
+      if (!hasCode(error, 'REFUSED')) throw error;
+      this.refusal = `${command.toUpperCase()} ${names[0]}: ${error.message}`;
+      // Redis 8.8 refuses while it is full, which may pass.
+      if (isOutOfMemory(error)) throw new KeyspaceError('UNAVAILABLE', this.refusal);
+      return false;
+    }
+  }
+
+  private receive(channel: Buffer, payload: Buffer | null): void {
+    if (this.connection.life.ended) return;
+    // Notification channels go on "__keyspace@", "__keyevent@" or "__subkey".
+    if (channel[10] !== 0x40 && channel[2] !== 0x73) {
+      if (payload === null) this.events.flush();
+      else if (channel.toString() === CONTROL_CHANNEL) this.events.control(payload.toString());
+      return;
+    }
+    const message = parseMessage(channel, payload!);
+    if (!message) this.events.malformed();
+    else if (this.takes(message)) this.events.message(message);
+  }
+
+  private takes({ kind, type }: Message): boolean {
+    if (this.fieldFlag && type === 'hexpired') return kind === 'fields';
+    if (kind === 'fields') return false;
+    if (kind === 'E') return this.takesE;
+    // Redis publishes on `K` first, so from here on `E` would only repeat it.
+    if (this.takesK) this.takesE = false;
+    return this.takesK;
+  }
+}

@@ -1,0 +1,170 @@
+import type { Cluster, RedisOptions } from 'ioredis';
+import { asKeyspaceError, ignoreRefusal, isTransient, KeyspaceError } from '../core/errors.js';
+import { addressOf, type ConnectionSource } from './connection-source.js';
+import { Connection, translate } from './connection.js';
+import type { Lifetime } from '../core/lifetime.js';
+import type { Primary } from './primary.js';
+import { SLOT_COUNT } from './slots.js';
+import { Topology } from './topology.js';
+
+/** A primary can appear with no error to hint at it, so the slots are polled. */
+const POLL_MS = 1000;
+/** How long the node that is asked may itself have taken to learn of a change. */
+const GOSSIP_MS = 2000;
+
+type SlotRange = [first: number, last: number, [host: string | null, port: number, id: string]];
+
+interface SlotMap {
+  ranges: SlotRange[];
+  /** Stands in for the host that a node leaves out when it does not know its own. */
+  askedHost?: string;
+}
+
+/** Private to ioredis, which alone knows the seeds: their forms, DNS and SRV records. */
+interface SeedResolver {
+  resolveStartupNodeHostnames(): Promise<RedisOptions[]>;
+}
+
+export class ClusterTopology extends Topology {
+  private readonly owners = Array.from<Primary | undefined>({ length: SLOT_COUNT });
+  private byAnnouncedAddress = new Map<string, Primary>();
+  /** ioredis lets each seed have options of its own, such as a password. */
+  private readonly seedOptions = new Map<string, RedisOptions>();
+  private confirmedAt = 0;
+  /** The owners at the last poll, without what redirections have told since. */
+  private polledOwners: (Primary | undefined)[] = [];
+  private growing = new Set<Primary>();
+
+  constructor(
+    private readonly template: Cluster,
+    source: ConnectionSource,
+    life: Lifetime,
+  ) {
+    super(source, life);
+    this.problem = new KeyspaceError('UNAVAILABLE', 'Redis Cluster: no reply yet');
+    void this.keepPolling();
+  }
+
+  owner(slot: number): Primary | undefined {
+    return this.owners[slot];
+  }
+
+  protected redirect(slot: number, reply: string): Primary | undefined {
+    const [kind, , address] = reply.split(' ');
+    if (kind !== 'MOVED' && kind !== 'ASK') return undefined;
+    const primary = this.byAnnouncedAddress.get(address);
+    if (primary && kind === 'MOVED') this.owners[slot] = primary;
+    return primary;
+  }
+
+  private async keepPolling(): Promise<void> {
+    while (!this.life.ended) {
+      const askedAt = Date.now();
+      try {
+        const map = (await this.askPrimaries()) ?? (await this.askSeeds());
+        if (this.life.ended) return;
+        this.apply(map);
+        this.confirmedAt = askedAt;
+        this.problem = undefined;
+      } catch (cause) {
+        const { code, message } = asKeyspaceError(cause);
+        this.problem = new KeyspaceError(code, `Redis Cluster: ${message}`);
+      }
+      this.emit('changed');
+      await this.life.pause(this.primaries.length > 0 ? POLL_MS : POLL_MS / 5);
+    }
+  }
+
+  /**
+   * Asks the same one as long as it answers, since views differ while news spreads. One that finds
+   * the cluster down may be cut off from it, and is believed only if no other knows better.
+   */
+  private async askPrimaries(): Promise<SlotMap | undefined> {
+    let doubtful: SlotMap | undefined;
+    for (const { connection, options } of this.primaries) {
+      if (!connection) continue;
+      const replies = Promise.all([
+        readSlots(connection, options),
+        connection.send<string>('cluster', ['info']).catch(ignoreRefusal),
+      ]).catch(() => undefined);
+      const [map, info] = (await this.life.within(POLL_MS, replies)) ?? [];
+      if (map && !info?.includes('cluster_state:fail')) return map;
+      doubtful ??= map;
+    }
+    return doubtful;
+  }
+
+  /** On connections of our own, because ioredis's hide why they fail, and outlive a shutdown. */
+  private async askSeeds(): Promise<SlotMap> {
+    const seeds = await (this.template as unknown as SeedResolver)
+      .resolveStartupNodeHostnames()
+      .catch((error: Error) => Promise.reject(translate(error, 'UNAVAILABLE')));
+    const visit = this.life.child();
+    const answers = seeds.map(async (seed) => {
+      this.seedOptions.set(addressOf(seed), seed);
+      const connection = new Connection({ ...this.source.options, ...seed }, visit);
+      return readSlots(await connection.open(), seed);
+    });
+    try {
+      return await Promise.any(answers);
+    } catch (error) {
+      const { errors } = error as AggregateError;
+      throw errors.find((cause) => !isTransient(cause)) ?? errors[0];
+    } finally {
+      visit.end();
+    }
+  }
+
+  private apply({ ranges, askedHost }: SlotMap): void {
+    const previous = this.primaries;
+    const current = new Map<string, Primary>();
+    this.byAnnouncedAddress = new Map();
+    this.owners.fill(undefined);
+    for (const [first, last, [host, port, id]] of ranges) {
+      const endpoint = this.translateAddress(host || askedHost, port);
+      const address = addressOf(endpoint);
+      const primary =
+        current.get(address) ??
+        previous.find((known) => known.address === address) ??
+        this.createPrimary(
+          { ...this.source.options, ...this.seedOptions.get(address), ...endpoint },
+          id,
+        );
+      primary.id = id;
+      current.set(address, primary);
+      this.byAnnouncedAddress.set(`${host ?? ''}:${port}`, primary);
+      this.owners.fill(primary, first, last + 1);
+    }
+    const added = [...current.values()].filter((primary) => !previous.includes(primary));
+    const gone = previous.filter(({ address }) => !current.has(address));
+    this.primaries = [...previous.filter(({ address }) => current.has(address)), ...added];
+    // In this order the gaps of a failed primary and of its successor overlap, and come as one.
+    for (const primary of added) {
+      this.emit('added', primary, Math.max(0, this.confirmedAt - GOSSIP_MS));
+    }
+    for (const primary of gone) primary.life.end();
+    this.reportGrowth(previous);
+  }
+
+  /** Waits for a poll without growth, so that a long resharding is reported once. */
+  private reportGrowth(previous: Primary[]): void {
+    const takers = new Set(this.owners.filter((owner, slot) => owner !== this.polledOwners[slot]));
+    const grown = this.primaries.filter((p) => this.growing.has(p) && !takers.has(p));
+    this.growing = new Set(previous.filter((primary) => takers.has(primary)));
+    this.polledOwners = [...this.owners];
+    for (const primary of grown) this.emit('grown', primary);
+  }
+
+  private translateAddress(host: string | undefined, port: number): RedisOptions {
+    const { natMap } = this.template.options;
+    const announced = `${host}:${port}`;
+    const mapped = typeof natMap === 'function' ? natMap(announced) : natMap?.[announced];
+    return mapped ?? { host, port };
+  }
+}
+
+async function readSlots(connection: Connection, { host }: RedisOptions): Promise<SlotMap> {
+  const ranges = await connection.send<SlotRange[]>('cluster', ['slots']);
+  if (ranges.length === 0) throw new KeyspaceError('UNAVAILABLE', 'no slot has a primary yet');
+  return { ranges, askedHost: host };
+}

@@ -1,0 +1,112 @@
+import { EventEmitter } from 'node:events';
+import type { RedisOptions } from 'ioredis';
+import { hasCode, KeyspaceError } from '../core/errors.js';
+import type { ConnectionSource } from './connection-source.js';
+import type { Connection } from './connection.js';
+import type { Lifetime } from '../core/lifetime.js';
+import { Primary } from './primary.js';
+import { withSentinelOverrides } from './sentinel-connector.js';
+
+const RETRY_MS = 50;
+const MAX_REDIRECTS = 3;
+
+export type Commands<Result> = (connection: Connection, primary: Primary) => Promise<Result>;
+
+interface TopologyEvents {
+  /** With the time, on the app's clock, from which it may have been a primary. */
+  added: [Primary, number];
+  /** A primary, the set of them, or a connection to one. */
+  changed: [];
+  connected: [Primary];
+  /** It has taken over slots, with keys that could not be read there while they arrived. */
+  grown: [Primary];
+}
+
+/** The set of primaries, and the way to the one that holds a slot. */
+export abstract class Topology extends EventEmitter<TopologyEvents> {
+  primaries: Primary[] = [];
+  /** Why the primaries are not known. */
+  problem: KeyspaceError | undefined;
+  readonly isCluster: boolean;
+
+  constructor(
+    protected readonly source: ConnectionSource,
+    readonly life: Lifetime,
+  ) {
+    super();
+    this.isCluster = source.cluster !== undefined;
+  }
+
+  abstract owner(slot: number): Primary | undefined;
+
+  /** The primary that a `MOVED` or `ASK` reply names, if it is known. */
+  protected abstract redirect(slot: number, reply: string): Primary | undefined;
+
+  /**
+   * Runs commands on the slot's primary. While they provably have not run, it tries again for
+   * `patienceMs`; a lost reply is never retried here.
+   */
+  async run<Result>(slot: number, patienceMs: number, commands: Commands<Result>): Promise<Result> {
+    const giveUpAt = performance.now() + patienceMs;
+    let target: Primary | undefined;
+    for (let redirects = 0; ;) {
+      const primary = target ?? this.owner(slot);
+      let cause = primary?.problem ?? this.problem;
+      if (primary?.connection) {
+        try {
+          if (primary !== this.owner(slot)) primary.connection.send('asking').catch(() => {});
+          return await commands(primary.connection, primary);
+        } catch (error) {
+          if (!hasCode(error, 'UNAVAILABLE')) throw error;
+          cause = primary.describe(error);
+          target = this.redirect(slot, error.message);
+          if (target && ++redirects % MAX_REDIRECTS !== 0) continue;
+        }
+      }
+      target = undefined;
+      if (this.life.ended) throw new KeyspaceError('UNAVAILABLE', 'The module has shut down');
+      if (performance.now() >= giveUpAt || hasCode(cause, 'MISCONFIGURED')) {
+        const code = hasCode(cause, 'MISCONFIGURED') ? 'MISCONFIGURED' : 'UNAVAILABLE';
+        throw new KeyspaceError(code, cause?.message ?? `No primary serves slot ${slot}`);
+      }
+      await this.life.pause(RETRY_MS);
+    }
+  }
+
+  /** As `run`, for commands that may run twice: a lost reply is retried too. */
+  runRepeatable<Result>(slot: number, patienceMs: number, commands: Commands<Result>) {
+    return this.run(slot, patienceMs, (connection, primary) =>
+      commands(connection, primary).catch((error: unknown) => {
+        if (!hasCode(error, 'OUTCOME_UNKNOWN')) throw error;
+        throw new KeyspaceError('UNAVAILABLE', error.message);
+      }),
+    );
+  }
+
+  protected createPrimary(options: RedisOptions, id: string): Primary {
+    return new Primary(options, id, this.life.child(), {
+      db: this.source.db,
+      isCluster: this.isCluster,
+      changed: (primary) => {
+        if (primary.connection) this.emit('connected', primary);
+        this.emit('changed');
+      },
+    });
+  }
+}
+
+/** A standalone server, or whichever one Sentinel names when the connection is opened. */
+export class SingleTopology extends Topology {
+  constructor(source: ConnectionSource, life: Lifetime) {
+    super(source, life);
+    this.primaries = [this.createPrimary(withSentinelOverrides(source.options), '')];
+  }
+
+  owner(): Primary {
+    return this.primaries[0];
+  }
+
+  protected redirect(): undefined {
+    return undefined;
+  }
+}
