@@ -6,6 +6,7 @@
  * - `REFUSED`: Redis answered with an error.
  * - `NO_GROUP`: no durable group has that name or matches that key.
  * - `LEDGER_FULL`: the ledger has reached its budget.
+ * - `INTERNAL`: a fault of the module's own, which is in `cause`.
  */
 export type KeyspaceErrorCode =
   | 'INVALID_INPUT'
@@ -14,7 +15,8 @@ export type KeyspaceErrorCode =
   | 'OUTCOME_UNKNOWN'
   | 'REFUSED'
   | 'NO_GROUP'
-  | 'LEDGER_FULL';
+  | 'LEDGER_FULL'
+  | 'INTERNAL';
 
 /** Every error that the module throws. It never carries a password or a key's value. */
 export class KeyspaceError extends Error {
@@ -24,8 +26,9 @@ export class KeyspaceError extends Error {
     /** The kind of failure, for programs. */
     readonly code: KeyspaceErrorCode,
     message: string,
+    cause?: unknown,
   ) {
-    super(message);
+    super(message, cause === undefined ? undefined : { cause });
   }
 }
 
@@ -48,10 +51,23 @@ export function ignoreRefusal(error: unknown): undefined {
   return undefined;
 }
 
+/** Failures of Redis and of the network are translated where they arise, so the rest are ours. */
 export function asKeyspaceError(error: unknown): KeyspaceError {
-  return error instanceof KeyspaceError
-    ? error
-    : new KeyspaceError('UNAVAILABLE', messageOf(error));
+  if (error instanceof KeyspaceError) return error;
+  const name = textOf(error, 'name') ?? 'Error';
+  const message = messageOf(error);
+  // A library may attach what it was working on, such as a command with its arguments.
+  const isBare = Object.getOwnPropertyNames(Object(error)).every((key) => BARE_ERROR.has(key));
+  const cause = isBare ? error : Object.assign(new Error(message), { name, stack: stackOf(error) });
+  return new KeyspaceError('INTERNAL', `the module failed with ${name}: ${message}`, cause);
+}
+
+const BARE_ERROR = new Set(['name', 'message', 'stack', 'code']);
+
+/** The same error, with its subject before the message. */
+export function about(subject: string, error: unknown): KeyspaceError {
+  const { code, message, cause } = asKeyspaceError(error);
+  return new KeyspaceError(code, `${subject}: ${message}`, cause);
 }
 
 /** Handlers can throw anything, even values that cannot become a string. */
@@ -63,7 +79,7 @@ export function stackOf(error: unknown): string | undefined {
   return textOf(error, 'stack');
 }
 
-function textOf(error: unknown, member: 'message' | 'stack'): string | undefined {
+function textOf(error: unknown, member: 'name' | 'message' | 'stack'): string | undefined {
   try {
     const text: unknown = (error as Error)[member];
     return typeof text === 'string' ? text : undefined;

@@ -1,3 +1,4 @@
+import { getHeapStatistics } from 'node:v8';
 import * as v from 'valibot';
 import { FLAG_LETTERS, without } from '../core/flags.js';
 import type { RedisConnection } from '../redis/connection-source.js';
@@ -56,6 +57,21 @@ export interface KeyspaceNotificationsOptions {
    * @default a quarter of `maxmemory`, or no limit where there is none
    */
   ledgerBudgetBytes?: number;
+  /**
+   * Milliseconds that a call of `ExpiringKeys` or `DurableGroups` waits for the server.
+   * @default 10_000
+   */
+  writeTimeoutMs?: number;
+  /**
+   * Whether a write of `ExpiringKeys` resolves only once every online replica has it.
+   * @default true
+   */
+  waitForReplicas?: boolean;
+  /**
+   * Bytes of this process's memory that deadlines and waiting events may take together.
+   * @default a quarter of the heap's limit
+   */
+  memoryBudgetBytes?: number;
 }
 
 /** What ioredis would ignore, and connect to localhost: node-redis's options, a URL, a promise. */
@@ -114,6 +130,11 @@ const schema = optionsObject({
   workers: flag(true),
   prefix: v.optional(text(/^[^{}]{1,100}$/, '1 to 100 characters, without braces'), 'keyspace:'),
   ledgerBudgetBytes: v.optional(wholeNumber(1)),
+  writeTimeoutMs: v.optional(wholeNumber(1, MAX_TIMER_MS), 10_000),
+  waitForReplicas: flag(true),
+  memoryBudgetBytes: v.optional(wholeNumber(1), () =>
+    Math.floor(getHeapStatistics().heap_size_limit / 4),
+  ),
 });
 
 export type ResolvedOptions = v.InferOutput<typeof schema>;

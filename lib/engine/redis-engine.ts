@@ -10,6 +10,8 @@ import { isOutOfMemory, isTransient, KeyspaceError } from '../core/errors.js';
 import type { Interest } from '../core/interest.js';
 import type { Message } from '../core/messages.js';
 import { Namespace } from '../core/namespace.js';
+import type { Reporter } from '../core/reporter.js';
+import { Signal } from '../core/signal.js';
 import { Durability } from '../durable/durability.js';
 import { OnTime } from '../on-time/on-time.js';
 import { ClusterTopology } from '../redis/cluster-topology.js';
@@ -21,7 +23,6 @@ import { RoleGate } from '../notifications/role-gate.js';
 import { SingleTopology, type Topology } from '../redis/topology.js';
 import type { Engine, EngineContext, EngineStatus } from './engine.js';
 
-const BOOT_POLL_MS = 5;
 const LAST_WRITES_MS = 2000;
 
 /** Wires the parts that talk to Redis. It connects as soon as it is made. */
@@ -30,6 +31,8 @@ export class RedisEngine implements Engine {
   private readonly life = new Lifetime();
   private readonly intake = this.life.child();
   private readonly hearing = this.life.child();
+  private readonly changes = new Signal();
+  private readonly reporter: Reporter;
   private readonly source: ConnectionSource;
   private readonly namespace: Namespace;
   private readonly topology: Topology;
@@ -39,7 +42,8 @@ export class RedisEngine implements Engine {
   private onTime: OnTime | undefined;
 
   constructor(private readonly context: EngineContext) {
-    const { options, reporter } = context;
+    const { options } = context;
+    const reporter = (this.reporter = alsoNotifying(context.reporter, this.changes));
     const source = (this.source = resolveConnection(options.connection));
     this.namespace = new Namespace(source.keyPrefix, toBytes(options.prefix));
     this.topology = source.cluster
@@ -117,8 +121,8 @@ export class RedisEngine implements Engine {
   }
 
   private listen(plain: readonly Interest[], durable: readonly DurableHandler[]): void {
-    const { options, reporter } = this.context;
-    const { durability, namespace } = this;
+    const { options } = this.context;
+    const { durability, namespace, reporter } = this;
     const { db } = this.source;
     const watching = durable.filter(({ watch }) => watch).map((group) => watchInterest(group, db));
     const interests = [...plain, ...watching];
@@ -176,7 +180,7 @@ export class RedisEngine implements Engine {
       const lasting = open.find((problem) => !isTransient(problem));
       if (lasting || performance.now() >= giveUpAt) {
         if (startUnhealthy) return;
-        if (lasting?.code === 'MISCONFIGURED') throw lasting;
+        if (lasting?.code === 'MISCONFIGURED' || lasting?.code === 'INTERNAL') throw lasting;
         const fix = 'Check `connection` and the server, or pass startUnhealthy: true';
         throw lasting
           ? new KeyspaceError('MISCONFIGURED', `${lasting.message}. Check this user's permissions`)
@@ -184,7 +188,19 @@ export class RedisEngine implements Engine {
       }
       // It may be the backlog that fills the server, and only workers can mend that.
       if (open.some(isOutOfMemory)) void this.durability.upkeep.run();
-      await this.intake.pause(BOOT_POLL_MS);
+      await this.changes.wait(this.intake, giveUpAt - performance.now());
     }
   }
+}
+
+/** The reporter, whose `changed()` also wakes those who wait on the signal. */
+function alsoNotifying(reporter: Reporter, signal: Signal): Reporter {
+  const changed = () => {
+    reporter.changed();
+    signal.notify();
+  };
+  return new Proxy(reporter, {
+    get: (target, member): unknown =>
+      member === 'changed' ? changed : Reflect.get(target, member),
+  });
 }

@@ -1,4 +1,4 @@
-import { isTransient, KeyspaceError } from '../core/errors.js';
+import { isTransient, KeyspaceError, stackOf } from '../core/errors.js';
 import type { KeyspaceState, KeyspaceStatus } from '../core/status.js';
 import type { Queues } from '../handlers/queues.js';
 import { type AppReporter, STATUS_EVENT } from './app-reporter.js';
@@ -39,6 +39,7 @@ export class StatusMonitor {
     else if (state !== 'up' && this.source) {
       logger.warn(`${state === 'down' ? 'Down' : 'Degraded'}: ${status.problems.join('; ')}`);
     }
+    for (const { message, cause } of lasting) if (cause) logger.error(message, stackOf(cause));
     publisher.emit(STATUS_EVENT, status);
   }
 

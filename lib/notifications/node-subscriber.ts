@@ -89,14 +89,19 @@ export class NodeSubscriber {
 
   private async keepListening(): Promise<void> {
     while (!this.life.ended) {
-      const commands = this.primary.connection;
-      if (commands) await this.listen(commands);
-      await this.life.pause(commands ? reconnectDelay(this.failures++) : reconnectDelay(-1));
+      const commands = await this.primary.whenConnected(this.life);
+      if (!commands) return;
+      try {
+        await this.listen(commands, await this.primary.openBeside(commands));
+      } catch (error) {
+        this.ownProblem = this.primary.describe(error);
+        this.context.reporter.changed();
+      }
+      await this.life.pause(reconnectDelay(this.failures++));
     }
   }
 
-  private async listen(commands: Connection): Promise<void> {
-    const connection = this.primary.beside(commands);
+  private async listen(commands: Connection, connection: Connection): Promise<void> {
     connection.life.onEnd(this.life.onEnd(() => connection.close()));
     connection.life.onEnd(() => {
       if (this.connection !== connection) return;
@@ -106,17 +111,15 @@ export class NodeSubscriber {
       if (!this.life.ended) void commands.retire(connection.error);
     });
     try {
-      const subscription = await this.subscribe(commands, await connection.open());
+      const subscription = await this.subscribe(commands, connection);
       while (!connection.life.ended) {
         const rest = (this.rest = connection.life.child());
         await this.verify(subscription, commands.peer);
         await rest.pause(CHECK_MS);
         rest.end();
       }
-    } catch (error) {
+    } finally {
       connection.close();
-      this.ownProblem = this.primary.describe(error);
-      this.context.reporter.changed();
     }
   }
 

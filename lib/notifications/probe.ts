@@ -50,7 +50,7 @@ export interface ProbeRequest {
 /** Finds out which flags are on by writing short-lived keys and listening for their events. */
 export async function probe(primary: Primary, request: ProbeRequest): Promise<ProbeResult> {
   const commands = await primary.connectionTo(request.db);
-  const listener = primary.beside(commands);
+  const listener = await primary.openBeside(commands);
   const keyStart = request.keyStart + randomUUID();
   let heard = '';
   listener.client.on('messageBuffer', (channel: Buffer, payload: Buffer) => {
@@ -73,13 +73,13 @@ export async function probe(primary: Primary, request: ProbeRequest): Promise<Pr
     // Nothing is written that could not be given a deadline.
     if (steps.some(([command]) => command === 'pexpire')) await send(['pexpire', 1000]);
     await Promise.all(steps.map(send));
-    if (letter === 'x') while ((await send(['pttl'])) !== -2) await commands.life.pause(1);
-    else await send(['del']).catch(ignoreRefusal);
+    if (letter !== 'x') await send(['del']).catch(ignoreRefusal);
+    // The key has a millisecond to live, and the first read after that makes it expire.
+    else for (let ttl; ttl !== -2;) ttl = await send(['pttl']);
     return kinds;
   }
 
   try {
-    await listener.open();
     const audible = new Map<string, string>();
     for (const letter of request.classes) {
       const trial = TRIALS[letter];

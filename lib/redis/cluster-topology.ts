@@ -1,5 +1,5 @@
 import type { Cluster, RedisOptions } from 'ioredis';
-import { asKeyspaceError, ignoreRefusal, isTransient, KeyspaceError } from '../core/errors.js';
+import { about, ignoreRefusal, isTransient, KeyspaceError } from '../core/errors.js';
 import { addressOf, type ConnectionSource } from './connection-source.js';
 import { Connection, translate } from './connection.js';
 import type { Lifetime } from '../core/lifetime.js';
@@ -67,8 +67,7 @@ export class ClusterTopology extends Topology {
         this.confirmedAt = askedAt;
         this.problem = undefined;
       } catch (cause) {
-        const { code, message } = asKeyspaceError(cause);
-        this.problem = new KeyspaceError(code, `Redis Cluster: ${message}`);
+        this.problem = about('Redis Cluster', cause);
       }
       this.emit('changed');
       await this.life.pause(this.primaries.length > 0 ? POLL_MS : POLL_MS / 5);

@@ -1,5 +1,11 @@
 import { Redis, type RedisOptions } from 'ioredis';
-import { hasCode, ignoreRefusal, KeyspaceError, messageOf } from '../core/errors.js';
+import {
+  asKeyspaceError,
+  hasCode,
+  ignoreRefusal,
+  KeyspaceError,
+  messageOf,
+} from '../core/errors.js';
 import { Lifetime } from '../core/lifetime.js';
 
 export type Argument = string | number | Buffer;
@@ -36,6 +42,8 @@ const OVERRIDES: RedisOptions = {
 
 /** Replies that say "not now" or "not here". The command has not run. */
 const NOT_NOW = /^(LOADING|BUSY|MASTERDOWN|CLUSTERDOWN|TRYAGAIN|MOVED|ASK|ERR max number of) /;
+/** Neither Redis nor the network causes these. */
+const PROGRAM_ERROR = /^(Type|Range|Reference|Syntax)Error$/;
 const BAD_LOGIN = /^(WRONGPASS|NOAUTH) |^ERR invalid password/;
 
 /** One socket to Redis, from its opening to its first failure. */
@@ -165,6 +173,7 @@ export class Connection {
 
 /** Builds a new error, because ioredis's own and Redis's text can quote the arguments. */
 export function translate(cause: Error, ifLost: 'UNAVAILABLE' | 'OUTCOME_UNKNOWN'): KeyspaceError {
+  if (PROGRAM_ERROR.test(cause.name)) return asKeyspaceError(cause);
   const text = messageOf(cause) || (cause as NodeJS.ErrnoException).code || cause.name;
   const message = text.replace(/, with args beginning with.*/s, '');
   if (BAD_LOGIN.test(message)) {

@@ -1,14 +1,18 @@
 import type { RedisOptions } from 'ioredis';
-import { asKeyspaceError, hasCode, ignoreRefusal, KeyspaceError } from '../core/errors.js';
+import { about, asKeyspaceError, hasCode, ignoreRefusal, KeyspaceError } from '../core/errors.js';
 import type { ServerVersion } from '../core/server-version.js';
+import { Signal } from '../core/signal.js';
 import type { NodeStatus } from '../core/status.js';
 import { Clock } from './clock.js';
 import { addressOf } from './connection-source.js';
 import { Connection } from './connection.js';
 import { type Lifetime, reconnectDelay } from '../core/lifetime.js';
+import { type Identity, readIdentity, readRole } from './identity.js';
 import { Scanner } from './scanner.js';
 
 const CHECK_MS = 5000;
+/** One name can lead to a primary and to its replicas by turns, so a wrong socket is replaced. */
+const TRIES_BY_NAME = 20;
 
 export interface PrimaryContext {
   db: number;
@@ -29,6 +33,8 @@ export class Primary {
   isReplica = false;
   /** On the app's clock, a time at which it was still a primary. */
   confirmedAt = 0;
+  private runId: string | undefined;
+  private readonly updated = new Signal();
   private otherDbs = new Map<number, Promise<Connection>>();
 
   constructor(
@@ -45,8 +51,7 @@ export class Primary {
 
   /** The error, with this primary's address before it. */
   describe(cause: unknown): KeyspaceError {
-    const { code, message } = asKeyspaceError(cause);
-    return new KeyspaceError(code, `Redis at ${this.address}: ${message}`);
+    return about(`Redis at ${this.address}`, cause);
   }
 
   status(): NodeStatus {
@@ -59,9 +64,30 @@ export class Primary {
     };
   }
 
-  /** A further connection, not yet open, that ends with the one for commands. */
-  beside(main: Connection): Connection {
-    return new Connection({ ...this.options, failoverDetector: false }, main.life);
+  /** The connection for commands as soon as there is one, or nothing once `life` has ended. */
+  async whenConnected(life: Lifetime): Promise<Connection | undefined> {
+    while (!this.connection && !life.ended) await this.updated.wait(life);
+    return life.ended ? undefined : this.connection;
+  }
+
+  /** A further connection, proved to reach the same primary as `main`. It ends with `main`. */
+  async openBeside(main: Connection, db = 0): Promise<Connection> {
+    const isSame = ({ isReplica, runId }: Identity) =>
+      !isReplica && (!runId || !this.runId || runId === this.runId);
+    const options = { ...this.options, failoverDetector: false };
+    const { connection, identity } = await this.reach(options, main.life, this.tries, isSame);
+    try {
+      if (!isSame(identity)) {
+        const error = new KeyspaceError('UNAVAILABLE', 'the address now leads to another server');
+        void main.retire(error);
+        throw error;
+      }
+      await connection.select(db);
+      return connection;
+    } catch (error) {
+      connection.close();
+      throw error;
+    }
   }
 
   async connectionTo(db: number): Promise<Connection> {
@@ -75,20 +101,41 @@ export class Primary {
   /** Throws, and ends the connection, if the server is not what it should be. */
   async confirmRole(connection: Connection): Promise<void> {
     const askedAt = Date.now();
-    // `HELLO` tells what `INFO` would, and no ACL can deny it.
-    const reply = await connection.send<string[]>('hello', [2]).catch(ignoreRefusal);
-    if (!reply) return void (this.confirmedAt = askedAt);
-    const field = (name: string) => reply[reply.indexOf(name) + 1];
-    const product = field('server') === 'valkey' ? 'Valkey' : 'Redis';
-    this.server = { product, version: field('version') };
-    this.isReplica = field('role') !== 'master';
-    const error = this.wrongRole(field('mode'));
+    this.acceptRole(connection, await readRole(connection), askedAt);
+  }
+
+  /** Sentinel and Cluster name the very node, so a second try would reach the same. */
+  private get tries(): number {
+    return this.context.isCluster || this.options.sentinels ? 1 : TRIES_BY_NAME;
+  }
+
+  /** Opens sockets until one reaches the server that is meant. Failing that, it gives the last. */
+  private async reach(
+    options: RedisOptions,
+    life: Lifetime,
+    tries: number,
+    isMeant: (identity: Identity) => boolean,
+  ): Promise<{ connection: Connection; identity: Identity }> {
+    for (;;) {
+      const connection = await new Connection(options, life).open();
+      const identity = await readIdentity(connection).catch((error: unknown) => {
+        connection.close();
+        throw hasCode(error, 'OUTCOME_UNKNOWN') ? connection.error : error;
+      });
+      if (isMeant(identity) || --tries === 0) return { connection, identity };
+      connection.close();
+    }
+  }
+
+  private acceptRole(connection: Connection, { isReplica, mode }: Identity, askedAt: number): void {
+    this.isReplica = isReplica;
+    const error = this.wrongRole(mode);
     if (!error) return void (this.confirmedAt = askedAt);
     connection.close(error);
     throw error;
   }
 
-  private wrongRole(mode: string): KeyspaceError | undefined {
+  private wrongRole(mode: string | undefined): KeyspaceError | undefined {
     const wrong = (message: string) => new KeyspaceError('MISCONFIGURED', message);
     if (mode === 'sentinel') {
       return wrong('this is a Sentinel. Pass `{ sentinels, name }` as `connection`');
@@ -103,40 +150,55 @@ export class Primary {
   }
 
   private async connectBeside(main: Connection, db: number): Promise<Connection> {
-    const connection = this.beside(main);
-    await connection.open(db).catch((error: unknown) => {
+    const connection = await this.openBeside(main, db).catch((error: unknown) => {
       if (!hasCode(error, 'REFUSED')) main.close(asKeyspaceError(error));
       throw error;
     });
     connection.life.onEnd(() => main.close(connection.error));
+    await spareIdleTimes(connection);
     return connection;
   }
 
   private async keepConnected(): Promise<void> {
     for (let failures = 0; !this.life.ended; failures++) {
-      const connection = new Connection({ ...this.options, failoverDetector: true }, this.life);
-      connection.life.onEnd(() => {
-        if (this.connection === connection) this.update(undefined, connection.error);
-      });
       try {
-        await connection.open();
-        await this.confirmRole(connection);
-        await connection.select(this.context.db).catch((error: unknown) => {
-          throw explainSelect(error, '`connection`', this.context.db);
-        });
-        // A server that is still loading answers `HELLO`, but not this.
-        await connection.ping();
-        await this.clock.read(connection);
-        if (connection.life.ended) throw connection.error;
+        // An address that has just led to nothing but replicas gets one socket per round.
+        const connection = await this.connect(this.isReplica && failures > 1 ? 1 : this.tries);
         failures = 0;
         this.update(connection);
+        connection.life.onEnd(() => this.update(undefined, connection.error));
         await this.keepChecking(connection);
       } catch (error) {
-        const cause = hasCode(error, 'OUTCOME_UNKNOWN') ? connection.error : error;
-        this.update(undefined, cause);
-        connection.close();
+        this.update(undefined, error);
       }
       await this.life.pause(reconnectDelay(failures));
+    }
+  }
+
+  private async connect(tries: number): Promise<Connection> {
+    const askedAt = Date.now();
+    const options = { ...this.options, failoverDetector: true };
+    const { connection, identity } = await this.reach(
+      options,
+      this.life,
+      tries,
+      (i) => !i.isReplica,
+    );
+    try {
+      this.server = identity.server;
+      this.runId = identity.runId;
+      this.acceptRole(connection, identity, askedAt);
+      await connection.select(this.context.db).catch((error: unknown) => {
+        throw explainSelect(error, '`connection`', this.context.db);
+      });
+      // A server that is still loading answers `HELLO`, but not `PING`.
+      await Promise.all([connection.ping(), spareIdleTimes(connection)]);
+      await this.clock.read(connection);
+      if (connection.life.ended) throw connection.error;
+      return connection;
+    } catch (error) {
+      connection.close();
+      throw hasCode(error, 'OUTCOME_UNKNOWN') ? connection.error : error;
     }
   }
 
@@ -152,8 +214,14 @@ export class Primary {
     this.connection = connection;
     this.otherDbs = new Map();
     this.problem = connection ? undefined : this.describe(cause);
+    this.updated.notify();
     if (!this.life.ended) this.context.changed(this);
   }
+}
+
+/** From Redis 7.2, the module's reads need not count as uses of a key when Redis picks one to evict. */
+async function spareIdleTimes(connection: Connection): Promise<void> {
+  await connection.send('client', ['no-touch', 'on']).catch(ignoreRefusal);
 }
 
 /** Names who asked for a database that the server lacks. Other errors stay as they are. */

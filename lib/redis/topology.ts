@@ -4,6 +4,7 @@ import { hasCode, KeyspaceError } from '../core/errors.js';
 import type { ConnectionSource } from './connection-source.js';
 import type { Connection } from './connection.js';
 import type { Lifetime } from '../core/lifetime.js';
+import { Signal } from '../core/signal.js';
 import { Primary } from './primary.js';
 import { withSentinelOverrides } from './sentinel-connector.js';
 
@@ -28,6 +29,7 @@ export abstract class Topology extends EventEmitter<TopologyEvents> {
   /** Why the primaries are not known. */
   problem: KeyspaceError | undefined;
   readonly isCluster: boolean;
+  private readonly connected = new Signal();
 
   constructor(
     protected readonly source: ConnectionSource,
@@ -35,6 +37,7 @@ export abstract class Topology extends EventEmitter<TopologyEvents> {
   ) {
     super();
     this.isCluster = source.cluster !== undefined;
+    this.on('connected', () => this.connected.notify());
   }
 
   abstract owner(slot: number): Primary | undefined;
@@ -69,7 +72,7 @@ export abstract class Topology extends EventEmitter<TopologyEvents> {
         const code = hasCode(cause, 'MISCONFIGURED') ? 'MISCONFIGURED' : 'UNAVAILABLE';
         throw new KeyspaceError(code, cause?.message ?? `No primary serves slot ${slot}`);
       }
-      await this.life.pause(RETRY_MS);
+      await this.connected.wait(this.life, RETRY_MS);
     }
   }
 

@@ -1,3 +1,4 @@
+import { getHeapStatistics } from 'node:v8';
 import { Cluster, Redis } from 'ioredis';
 import { resolveOptions } from '../../lib/engine/options.js';
 
@@ -21,6 +22,9 @@ it('fills in the defaults', () => {
     startUnhealthy: false,
     workers: true,
     prefix: 'keyspace:',
+    writeTimeoutMs: 10_000,
+    waitForReplicas: true,
+    memoryBudgetBytes: Math.floor(getHeapStatistics().heap_size_limit / 4),
   });
 });
 
