@@ -13,7 +13,7 @@ type Listener = (...args: unknown[]) => unknown;
 /** Republishes notifications as Nest events, and feeds the handlers' queues from them. */
 export class Publisher {
   /** The app's, once boot has found one. */
-  emitter = new EventEmitter2();
+  emitter: EventEmitter2 = new EventEmitter2();
   readonly stream = new Subject<KeyEvent>();
   private readonly router = new Router();
   private readonly names = new Map(EVENT_TYPES.map((type) => [type, EVENT_PREFIX + type]));
