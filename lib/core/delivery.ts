@@ -1,4 +1,5 @@
 import { type Bytes, toBuffer, toText } from './bytes.js';
+import { inFreshContext } from './context.js';
 import type { DurableExpiry, ExpiredValue, Params, ValueBuffer } from './events.js';
 
 export interface DeliveryFacts {
@@ -39,7 +40,13 @@ export class Delivery implements DurableExpiry {
     return (this.#controller ??= new AbortController()).signal;
   }
 
+  /** The signal's listeners are users' code, and must not run in the context of who aborts. */
   static abort(delivery: Delivery, reason: Error): void {
-    (delivery.#controller ??= new AbortController()).abort(reason);
+    inFreshContext(() => (delivery.#controller ??= new AbortController()).abort(reason));
+  }
+
+  /** Sets `data` to what the group's schema has made of the value. */
+  static attach(delivery: Delivery, data: unknown): void {
+    delivery.data = data;
   }
 }

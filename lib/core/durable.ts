@@ -3,6 +3,7 @@ import { eventsOf } from './event-types.js';
 import type { DurableExpiry, DurableReminder, ExpiredValue } from './events.js';
 import type { Interest } from './interest.js';
 import type { Pattern } from './pattern.js';
+import type { StandardSchema } from './schema.js';
 
 export const MAX_VALUE_BYTES = 1024 * 1024;
 export const MAX_ERROR_LENGTH = 1000;
@@ -28,8 +29,8 @@ export function watchInterest({ name, patterns }: DurableHandler, db: number): I
   };
 }
 
-/** The `durable` option of `@OnKeyExpired`. */
-export interface DurableOptions {
+/** The `durable` option of `@OnKeyExpired` and `@OnKeyExpiring`. */
+export interface DurableOptions<Data = unknown> {
   /** The group's identity in Redis: 1 to 100 letters, digits, `_`, `-`, `.` or `:`. */
   group: string;
   /**
@@ -62,6 +63,12 @@ export interface DurableOptions {
    * @default true
    */
   watch?: boolean;
+  /**
+   * A schema of zod, valibot or the like. `event.data` is its output for a string value's JSON, or
+   * for a hash's fields. A value that does not fit is a dead letter at once.
+   * @default none
+   */
+  schema?: StandardSchema<Data>;
 }
 
 export interface DurableHandler extends Required<Omit<DurableOptions, 'schema'>> {

@@ -7,6 +7,8 @@ export interface Reporter {
   gap(gap: KeyspaceGap): void;
   failure(failure: HandlerFailure): void;
   malformed(): void;
+  /** Adds events that were given up to `counters.dropped`. */
+  dropped(count: number): void;
   /** Something that the status shows may have changed. */
   changed(): void;
   /** How long after its deadline a key was found expired or handed to a group. */

@@ -5,6 +5,7 @@ import { EVENT_TYPES } from '../core/event-types.js';
 import { type HandlerFailure, type KeyEvent, keyEvent } from '../core/events.js';
 import type { Interest } from '../core/interest.js';
 import type { HandlerQueue } from './handler-queue.js';
+import type { Invoker } from './invoker.js';
 import { Router } from './router.js';
 import { EVENT_PREFIX } from './interests.js';
 
@@ -23,6 +24,7 @@ export class Publisher {
 
   constructor(
     private readonly db: number,
+    private readonly invoker: Invoker,
     private readonly failed: (failure: HandlerFailure) => void,
   ) {}
 
@@ -86,11 +88,11 @@ export class Publisher {
       this.failed({ handler: name, error, event: args.at(-1), isFinal: true });
     try {
       // Wildcard listeners read the name from `this.event`.
-      const result = listener.apply(Object.assign(this.emitter, { event: name }), args);
-      if (typeof (result as PromiseLike<unknown> | undefined)?.then !== 'function') return;
-      const ended: Promise<unknown> = Promise.resolve(result)
-        .catch(fail)
-        .then(() => this.pending.delete(ended));
+      const result = this.invoker.listener(() =>
+        listener.apply(Object.assign(this.emitter, { event: name }), args),
+      );
+      if (!result) return;
+      const ended: Promise<unknown> = result.catch(fail).then(() => this.pending.delete(ended));
       this.pending.add(ended);
     } catch (error) {
       fail(error);

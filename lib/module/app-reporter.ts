@@ -6,6 +6,7 @@ import type { HandlerFailure, KeyEvent, KeyspaceGap } from '../core/events.js';
 import type { Reporter } from '../core/reporter.js';
 import type { KeyspaceCounters } from '../core/status.js';
 import type { HandlerQueue } from '../handlers/handler-queue.js';
+import type { Invoker } from '../handlers/invoker.js';
 import { Publisher } from '../handlers/publisher.js';
 
 const ERROR_EVENT = 'keyspace-notifications.error';
@@ -15,11 +16,12 @@ export const STATUS_EVENT = 'keyspace-notifications.status';
 export class AppReporter implements Reporter {
   readonly logger = new Logger('KeyspaceNotifications');
   readonly publisher: Publisher;
-  readonly counters: Omit<KeyspaceCounters, 'dropped'> = {
+  readonly counters: KeyspaceCounters = {
     events: 0,
     deliveries: 0,
     errors: 0,
     gaps: 0,
+    dropped: 0,
     malformed: 0,
   };
   gapQueues: HandlerQueue<KeyspaceGap>[] = [];
@@ -28,9 +30,10 @@ export class AppReporter implements Reporter {
 
   constructor(
     db: number,
+    invoker: Invoker,
     readonly changed: () => void,
   ) {
-    this.publisher = new Publisher(db, (failure) => this.failure(failure));
+    this.publisher = new Publisher(db, invoker, (failure) => this.failure(failure));
   }
 
   event(db: number, type: string, key: Bytes, fields?: string[]): void {
@@ -56,6 +59,10 @@ export class AppReporter implements Reporter {
 
   malformed(): void {
     this.counters.malformed++;
+  }
+
+  dropped(count: number): void {
+    this.counters.dropped += count;
   }
 
   log(message: string): void {

@@ -15,7 +15,7 @@ export class KeyspaceSubscriber {
 
   /** @internal */
   constructor(@Inject(Runtime) private readonly runtime: Runtime) {
-    this.events$ = runtime.reporter.publisher.stream.asObservable();
+    this.events$ = runtime.invoker.observable(runtime.reporter.publisher.stream);
   }
 
   /** What the module can hear and has to do, without asking Redis. */

@@ -23,6 +23,7 @@ import {
 import { Discovery } from '../handlers/discovery.js';
 import { type Handlers, resolveHandlers } from '../handlers/handlers.js';
 import { adoptNestEvents, emitterInterests, listenerInterest } from '../handlers/interests.js';
+import { Invoker } from '../handlers/invoker.js';
 import { describeMappings } from '../handlers/mappings.js';
 import { type ResolvedOptions, resolveOptions } from '../engine/options.js';
 import { StatusMonitor } from './status-monitor.js';
@@ -33,6 +34,7 @@ const DRAIN_MS = 10_000;
 /** Follows the app's lifecycle: joins handlers and engine at boot, and drains them at shutdown. */
 @Injectable()
 export class Runtime implements OnApplicationBootstrap, OnModuleDestroy, OnApplicationShutdown {
+  readonly invoker = new Invoker();
   readonly reporter: AppReporter;
   readonly monitor: StatusMonitor;
   private readonly options: ResolvedOptions;
@@ -50,7 +52,7 @@ export class Runtime implements OnApplicationBootstrap, OnModuleDestroy, OnAppli
   ) {
     this.options = resolveOptions(options);
     this.db = resolveConnection(this.options.connection).db;
-    this.reporter = new AppReporter(this.db, () => this.monitor.check());
+    this.reporter = new AppReporter(this.db, this.invoker, () => this.monitor.check());
     this.queues = new Queues(this.reporter);
     this.monitor = new StatusMonitor(this.reporter, this.queues);
   }
@@ -117,12 +119,19 @@ export class Runtime implements OnApplicationBootstrap, OnModuleDestroy, OnAppli
   private route(handlers: Handlers, listeners: Interest[]): Interest[] {
     const { publisher, logger } = this.reporter;
     for (const handler of handlers.plain) {
-      const queue = this.queues.create<KeyEvent>(handler);
+      const queue = this.queues.create<KeyEvent>({
+        ...handler,
+        call: this.invoker.handler(handler),
+      });
       for (const interest of handler.interests) publisher.route(interest, queue);
     }
     for (const interest of listeners) publisher.route(interest);
     this.reporter.gapQueues = handlers.gap.map((method) =>
-      this.queues.create<KeyspaceGap>({ ...method, concurrency: 1 }),
+      this.queues.create<KeyspaceGap>({
+        ...method,
+        call: this.invoker.handler(method),
+        concurrency: 1,
+      }),
     );
     for (const line of describeMappings(handlers, listeners)) logger.log(line);
     return [...handlers.plain.flatMap(({ interests }) => interests), ...listeners];
@@ -140,7 +149,7 @@ export class Runtime implements OnApplicationBootstrap, OnModuleDestroy, OnAppli
     const stopMetrics = telemetry?.measure(source, this.reporter);
     if (stopMetrics) this.life.onEnd(stopMetrics);
     return handlers.map((handler) => {
-      const traced = telemetry?.trace(handler) ?? handler;
+      const traced = this.invoker.durable(handler, (inner) => telemetry?.trace(inner) ?? inner);
       const call: DurableHandler['call'] = (event) => {
         counters.deliveries++;
         return traced.call(event);
@@ -167,6 +176,7 @@ export class Runtime implements OnApplicationBootstrap, OnModuleDestroy, OnAppli
       const cause = 'Handlers still run, or Redis has not heard that they ended,';
       logger.warn(`${cause} after ${DRAIN_MS} ms; ${dropped} waiting events are dropped`);
     }
+    this.invoker.abandon();
     await this.opened?.abandon();
     publisher.stream.complete();
   }

@@ -55,7 +55,10 @@ export class StatusMonitor {
       ...status,
       problems: status.problems.map(({ message }) => message),
       queues: [...this.queues.status(), ...status.queues],
-      counters: { ...this.reporter.counters, dropped: this.queues.dropped },
+      counters: {
+        ...this.reporter.counters,
+        dropped: this.reporter.counters.dropped + this.queues.dropped,
+      },
     };
   }
 }

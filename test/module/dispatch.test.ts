@@ -110,6 +110,7 @@ describe('failures', () => {
       handler: 'Recorder.handle',
       error,
       event: other.events[0],
+      isFinal: true,
     });
     expect(errors()[0]).toEqual({
       level: 'error',
@@ -143,7 +144,7 @@ describe('failures', () => {
     await setAll('a');
     await failures.received(2);
     expect([handler.keys(), heard]).toEqual([['a'], ['a']]);
-    const failure = { handler: 'keyspace.set', error, event: handler.events[0] };
+    const failure = { handler: 'keyspace.set', error, event: handler.events[0], isFinal: true };
     expect(failures.events).toEqual([failure, failure]);
   });
 

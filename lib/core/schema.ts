@@ -1,0 +1,56 @@
+import { show } from './errors.js';
+import type { DurableEvent } from './events.js';
+import { UnrecoverableError } from './handler-errors.js';
+
+/** A validator that follows [Standard Schema](https://standardschema.dev), as zod's do. */
+export interface StandardSchema<Data = unknown> {
+  /** The member that all such libraries have. */
+  readonly '~standard': {
+    readonly validate: (value: unknown) => SchemaResult<Data> | Promise<SchemaResult<Data>>;
+  };
+}
+
+/** The validated value, or what is wrong with it. */
+type SchemaResult<Data> =
+  | { readonly value: Data; readonly issues?: undefined }
+  | { readonly issues: readonly SchemaIssue[] };
+
+/** One fault in a value. */
+interface SchemaIssue {
+  /** The way from the value to the faulty part. */
+  readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[] | undefined;
+}
+
+export function isStandardSchema(input: unknown): input is StandardSchema {
+  return typeof (input as Partial<StandardSchema> | null)?.['~standard']?.validate === 'function';
+}
+
+/**
+ * The event's value as the schema gives it. The messages of JSON's and the schema's own errors are
+ * not passed on, because they quote the value.
+ */
+export async function validate(schema: StandardSchema, event: DurableEvent): Promise<unknown> {
+  const input = inputOf(event);
+  const result = await schema['~standard'].validate(input);
+  if (!result.issues) return result.value;
+  if (input === undefined) throw new UnrecoverableError('The schema needs a value; none is known');
+  const paths = [...new Set(result.issues.map(pathOf))].filter(Boolean);
+  const where = paths.length > 0 ? ` at ${show(paths)}` : '';
+  throw new UnrecoverableError(`The value does not fit the schema${where}`);
+}
+
+function inputOf({ value, valueBuffer }: DurableEvent): unknown {
+  if (value === undefined && valueBuffer !== undefined) {
+    throw new UnrecoverableError('The schema needs JSON, and the value is not UTF-8 text');
+  }
+  if (typeof value !== 'string') return value;
+  try {
+    return JSON.parse(value);
+  } catch {
+    throw new UnrecoverableError('The schema needs JSON, and the value is other text');
+  }
+}
+
+function pathOf({ path = [] }: SchemaIssue): string {
+  return path.map((step) => String(typeof step === 'object' ? step.key : step)).join('.');
+}
