@@ -19,6 +19,13 @@ export class Gaps {
     }
   }
 
+  /** If the source's gap is open, it lasts at least until the promise has resolved. */
+  prolong(source: unknown, until: Promise<void>): void {
+    if (!this.sources.has(source)) return;
+    this.sources.add(until);
+    void until.then(() => this.close(until));
+  }
+
   close(source: unknown): void {
     if (!this.sources.delete(source) || this.sources.size > 0) return;
     const gap = { reason: this.reason!, from: new Date(this.from), to: new Date() };

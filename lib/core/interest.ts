@@ -13,6 +13,8 @@ export interface Interest {
   takes(type: string): boolean;
   /** Whether due keys are read, so that `expired` comes on time. */
   onTime: boolean;
+  /** The `shared` group, of whose instances only one is to get each event. */
+  group?: string;
 }
 
 /** Whether it takes events whose names cannot be known beforehand. */

@@ -1,9 +1,13 @@
 import type { Bytes } from './bytes.js';
 import type { HandlerFailure, KeyspaceGap } from './events.js';
+import type { Message } from './messages.js';
+import type { Turn } from './turn.js';
 
 /** How the parts below Nest reach the app. No method throws. */
 export interface Reporter {
-  event(db: number, type: string, key: Bytes, fields?: string[]): void;
+  /** With `skipsShared`, the caller decides which events `shared` handlers get here. */
+  event(db: number, type: string, key: Bytes, fields?: string[], skipsShared?: boolean): void;
+  sharedEvent(group: string, message: Message, turn: Turn): void;
   gap(gap: KeyspaceGap): void;
   failure(failure: HandlerFailure): void;
   malformed(): void;

@@ -1,6 +1,7 @@
 import type { DurableHandler, GroupAdmin, KeyWrite } from '../core/durable.js';
 import type { KeyspaceError } from '../core/errors.js';
 import type { Interest } from '../core/interest.js';
+import type { MemoryBudget } from '../core/memory-budget.js';
 import type { Reporter } from '../core/reporter.js';
 import type { KeyspaceStatus } from '../core/status.js';
 import type { ResolvedOptions } from './options.js';
@@ -27,6 +28,7 @@ export interface Engine {
 export interface EngineContext {
   options: ResolvedOptions;
   reporter: Reporter;
+  budget: MemoryBudget;
   /** The connection's database. */
   db: number;
   /** For a write that comes before `start`. */

@@ -20,6 +20,8 @@ import { Lifetime } from '../core/lifetime.js';
 import type { NodeSubscriber } from '../notifications/node-subscriber.js';
 import { NodeSubscribers } from '../notifications/node-subscribers.js';
 import { RoleGate } from '../notifications/role-gate.js';
+import { sharedHandlerJobs } from '../notifications/sharing/shared-handlers.js';
+import { Sharing } from '../notifications/sharing/sharing.js';
 import { SingleTopology, type Topology } from '../redis/topology.js';
 import type { Engine, EngineContext, EngineStatus } from './engine.js';
 
@@ -37,9 +39,12 @@ export class RedisEngine implements Engine {
   private readonly namespace: Namespace;
   private readonly topology: Topology;
   private readonly durability: Durability;
-  private readonly gates = new Map<NodeSubscriber, RoleGate>();
+  private readonly gates = new Map<NodeSubscriber, RoleGate<Message>>();
   private subscribers: NodeSubscribers | undefined;
   private onTime: OnTime | undefined;
+  private sharing: Sharing | undefined;
+  /** Set at shutdown, while the subscribers stay for the shared groups alone. */
+  private isLeaving = false;
 
   constructor(private readonly context: EngineContext) {
     const { options } = context;
@@ -107,11 +112,13 @@ export class RedisEngine implements Engine {
     this.intake.end();
     await this.durability.adoptLast();
     const held = [...this.gates.values()].map((gate) => gate.flushed());
-    this.hearing.end();
-    await Promise.all([...held, this.durability.drained()]);
+    this.isLeaving = true;
+    const left = Promise.resolve(this.sharing?.leave()).then(() => this.hearing.end());
+    await Promise.all([...held, left, this.durability.drained()]);
   }
 
   abandon(): Promise<void> {
+    this.sharing?.abandon();
     return this.durability.resign();
   }
 
@@ -121,12 +128,17 @@ export class RedisEngine implements Engine {
   }
 
   private listen(plain: readonly Interest[], durable: readonly DurableHandler[]): void {
-    const { options } = this.context;
+    const { options, budget } = this.context;
     const { durability, namespace, reporter } = this;
     const { db } = this.source;
     const watching = durable.filter(({ watch }) => watch).map((group) => watchInterest(group, db));
     const interests = [...plain, ...watching];
     const onTime = (this.onTime = new OnTime(plain, namespace, reporter));
+    const jobs = sharedHandlerJobs(plain, reporter, (from) =>
+      this.subscribers?.missed('overflow', from),
+    );
+    const changed = () => reporter.changed();
+    const sharing = (this.sharing = new Sharing(jobs, { namespace, db, budget, changed }));
     const takesDeletions = plain.some((interest) => interest.takes('del'));
     this.subscribers = new NodeSubscribers(this.topology, this.hearing, {
       plan: new ChannelPlan(interests, namespace.keyPrefix),
@@ -140,11 +152,14 @@ export class RedisEngine implements Engine {
       resumed: (subscriber, period) => {
         onTime.resume(subscriber, period);
         durability.resume(subscriber, period);
+        if (jobs.length > 0) this.subscribers?.prolongGap(subscriber, sharing.resume(subscriber));
       },
       message: (subscriber, message) => {
         const key = namespace.toApp(message.key);
         if (key === undefined) return;
         message.key = key;
+        sharing.hear(subscriber, message);
+        if (this.isLeaving) return;
         onTime.hear(subscriber, message.db, message.type, key);
         if (message.db === db) durability.hear(subscriber, message.type, key);
         if (takesDeletions) this.gateOf(subscriber).push(message);
@@ -154,13 +169,13 @@ export class RedisEngine implements Engine {
   }
 
   private pass({ db, type, key, fields }: Message): void {
-    this.context.reporter.event(db, type, key, fields);
+    this.context.reporter.event(db, type, key, fields, true);
   }
 
-  private gateOf(subscriber: NodeSubscriber): RoleGate {
+  private gateOf(subscriber: NodeSubscriber): RoleGate<Message> {
     let gate = this.gates.get(subscriber);
     if (!gate) {
-      gate = new RoleGate(subscriber.primary, (message) => this.pass(message));
+      gate = new RoleGate<Message>(subscriber.primary, (message) => this.pass(message));
       this.gates.set(subscriber, gate);
       subscriber.life.onEnd(() => this.gates.delete(subscriber));
     }
@@ -170,7 +185,10 @@ export class RedisEngine implements Engine {
   private serverProblems(): KeyspaceError[] {
     const { subscribers, topology } = this;
     const problems = topology.primaries.map((p) => (subscribers?.of(p) ?? p).problem);
-    return [topology.problem, ...problems].filter((problem) => !!problem);
+    const unshared = (subscribers?.all ?? []).map((s) =>
+      s.problem ? undefined : this.sharing?.problemOf(s),
+    );
+    return [topology.problem, ...problems, ...unshared].filter((problem) => !!problem);
   }
 
   /** Waits until there are no problems, but not for those that waiting cannot mend. */

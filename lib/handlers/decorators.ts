@@ -33,12 +33,16 @@ export interface HandlerOptions {
    * @default true
    */
   onTime?: boolean;
+  /** Gives each event to one of the instances that have this group. Nothing is stored in Redis. */
+  shared?: { group: string };
 }
 
 /** The options of a durable `@OnKeyExpired`. */
 export interface DurableHandlerOptions extends HandlerOptions {
   /** Delivers each expiry to one instance, with its value, whatever was down at the deadline. */
   durable: DurableOptions;
+  /** A durable group is on one instance already. */
+  shared?: never;
 }
 
 /** Fits only a method that can take an `Event`. */

@@ -2,6 +2,7 @@ import Denque from 'denque';
 import type { Bytes } from '../core/bytes.js';
 import type { HandlerFailure } from '../core/events.js';
 import type { QueueStatus } from '../core/status.js';
+import type { Turn } from '../core/turn.js';
 
 export interface Handler<Event> {
   name: string;
@@ -21,6 +22,7 @@ interface Waiting<Event> {
   key: Bytes;
   event: Event;
   bytes: number;
+  turn: Turn | undefined;
 }
 
 /** An event object, its Buffer and its place in a queue, besides the key's own bytes. */
@@ -51,56 +53,72 @@ export class HandlerQueue<Event> {
     return { handler: this.handler.name, waiting: this.waiting, running: this.running.size };
   }
 
-  push(key: Bytes, event: Event, extraBytes = 0): void {
+  push(key: Bytes, event: Event, extraBytes = 0, turn?: Turn): void {
     const { size } = this.running;
     const isFree = size === 0 || (size < this.handler.concurrency && !this.running.has(key));
     if (isFree && !this.isCalling) {
-      this.call(key, event, undefined);
+      this.call(key, event, turn, undefined);
       if (this.waiting > 0) this.advance();
       return;
     }
     if (this.waiting === 0) this.waitingSince = Date.now();
     const bytes = EVENT_OVERHEAD_BYTES + 2 * key.length + extraBytes;
-    this.line.push({ key, event, bytes });
+    this.line.push({ key, event, bytes, turn });
     if (!this.isCalling) this.advance();
     this.count(1, bytes);
   }
 
-  /** Gives up the newest waiting events, worth at least `bytes`, and returns their number. */
-  drop(bytes: number): number {
+  /**
+   * Gives up the newest waiting events, worth at least `bytes`, and returns their number. Unless
+   * that `isFinal`, another instance may redo those of a shared group.
+   */
+  drop(bytes: number, isFinal = false): number {
     let [events, freed] = [0, 0];
     const behindKeys = [...this.running.values()].filter((queue) => queue !== undefined);
     for (const queue of [this.line, ...behindKeys].sort((a, b) => b.length - a.length)) {
-      for (; freed < bytes && queue.length > 0; events++) freed += queue.pop()!.bytes;
+      for (; freed < bytes && queue.length > 0; events++) {
+        const dropped = queue.pop()!;
+        freed += dropped.bytes;
+        if (isFinal) dropped.turn?.end();
+      }
     }
     this.count(-events, -freed);
     return events;
   }
 
   /** A handler that returns no promise has finished, and leaves no trace here. */
-  private call(key: Bytes, event: Event, behind: Denque<Waiting<Event>> | undefined): boolean {
+  private call(
+    key: Bytes,
+    event: Event,
+    turn: Turn | undefined,
+    behind: Denque<Waiting<Event>> | undefined,
+  ): boolean {
+    if (turn?.begin() === false) return false;
     this.isCalling = true;
     try {
       const result = this.handler.call(event) as PromiseLike<unknown> | undefined;
-      if (typeof result?.then !== 'function') return false;
-      this.running.set(key, behind);
-      Promise.resolve(result).then(
-        () => this.finish(key),
-        (error: unknown) => {
-          this.owner.failure({ handler: this.handler.name, error, event, isFinal: true });
-          this.finish(key);
-        },
-      );
-      return true;
+      if (typeof result?.then === 'function') {
+        this.running.set(key, behind);
+        Promise.resolve(result).then(
+          () => this.finish(key, turn),
+          (error: unknown) => {
+            this.owner.failure({ handler: this.handler.name, error, event, isFinal: true });
+            this.finish(key, turn);
+          },
+        );
+        return true;
+      }
     } catch (error) {
       this.owner.failure({ handler: this.handler.name, error, event, isFinal: true });
-      return false;
     } finally {
       this.isCalling = false;
     }
+    turn?.end();
+    return false;
   }
 
-  private finish(key: Bytes): void {
+  private finish(key: Bytes, turn: Turn | undefined): void {
+    turn?.end();
     const behind = this.waiting > 0 ? this.running.get(key) : undefined;
     this.running.delete(key);
     while (behind?.length && !this.start(behind.shift()!, behind));
@@ -122,7 +140,7 @@ export class HandlerQueue<Event> {
   }
 
   private start(next: Waiting<Event>, behind: Denque<Waiting<Event>> | undefined): boolean {
-    const isRunning = this.call(next.key, next.event, behind);
+    const isRunning = this.call(next.key, next.event, next.turn, behind);
     this.count(-1, -next.bytes);
     return isRunning;
   }

@@ -19,7 +19,7 @@ import {
 
 const DEFAULT_CONCURRENCY = 16;
 
-/** A method with all of its non-durable decorators. They share one queue. */
+/** A method with its plain decorators, or with those of one shared group. They have one queue. */
 interface PlainHandler {
   name: string;
   concurrency: number;
@@ -54,6 +54,7 @@ const optionsSchema = optionsObject({
   db: v.optional(oneOrMore(wholeNumber(0, MAX_DB), 'a whole number from 0, or a list of them')),
   concurrency: v.optional(wholeNumber(1)),
   onTime: flag(true),
+  shared: v.optional(optionsObject({ group: groupName })),
   durable: v.optional(
     optionsObject({
       group: groupName,
@@ -82,13 +83,17 @@ export function resolveHandlers(methods: readonly FoundMethod[], db: number): Ha
         continue;
       }
       checkDurable(declaration, interest, db);
-      checkGroupIsFree(name, durable.group, handlers.durable);
+      checkGroupIsFree(name, durable.group, handlers);
       const { patterns } = interest;
       const limit = concurrency ?? DEFAULT_CONCURRENCY;
       handlers.durable.push({ ...durable, name, call, patterns, concurrency: limit, beforeMs: 0 });
     }
     const concurrency = limits.length > 0 ? Math.min(...limits) : DEFAULT_CONCURRENCY;
-    if (interests.length > 0) handlers.plain.push({ name, call, interests, concurrency });
+    for (const group of new Set(interests.map(({ group }) => group))) {
+      if (group) checkGroupIsFree(name, group, handlers);
+      const ofGroup = interests.filter((interest) => interest.group === group);
+      handlers.plain.push({ name, call, interests: ofGroup, concurrency });
+    }
     if (declarations.some(({ on }) => on === 'gaps')) handlers.gap.push(method);
   }
   return handlers;
@@ -101,7 +106,7 @@ function resolveDeclaration(handler: string, declaration: Declaration, defaultDb
     patternOf(source, handler),
   );
   const parsed = parse(optionsSchema, options, handler, 'the options');
-  const { db = [defaultDb], onTime, ...rest } = parsed;
+  const { db = [defaultDb], onTime, shared, ...rest } = parsed;
   const takes = on === 'changes' ? isChange : (type: string) => named.includes(type);
   const interest: Interest = {
     handler,
@@ -111,12 +116,19 @@ function resolveDeclaration(handler: string, declaration: Declaration, defaultDb
     classes: on === 'changes' ? 'A' : '',
     takes,
     onTime: onTime && takes('expired'),
+    group: shared?.group,
   };
   return { ...rest, interest };
 }
 
 function checkDurable({ pattern }: Declaration, interest: Interest, db: number): void {
   const { handler, named, dbs, onTime } = interest;
+  if (interest.group) {
+    throw invalid(
+      handler,
+      'a durable group is on one instance already; drop `shared` or `durable`',
+    );
+  }
   if (named.join() !== 'expired') {
     throw invalid(handler, 'only expiries can be durable; use @OnKeyExpired or drop `durable`');
   }
@@ -135,8 +147,10 @@ function checkDurable({ pattern }: Declaration, interest: Interest, db: number):
   }
 }
 
-function checkGroupIsFree(name: string, group: string, earlier: readonly DurableHandler[]): void {
-  const other = earlier.find((handler) => handler.group === group);
+function checkGroupIsFree(name: string, group: string, earlier: Handlers): void {
+  const other =
+    earlier.durable.find((handler) => handler.group === group) ??
+    earlier.plain.find(({ interests }) => interests[0].group === group);
   if (!other) return;
   const fix = 'give each its own group, or one handler a list of patterns';
   throw invalid(name, `${other.name} is in the group ${show(group)} already; ${fix}`);

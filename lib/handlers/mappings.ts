@@ -10,9 +10,10 @@ export function describeMappings(handlers: Handlers, listeners: readonly Interes
     patterns.map(({ source }) => show(source)).join(' ');
   const interests = [...handlers.plain.flatMap(({ interests }) => interests), ...listeners];
   return [
-    ...interests.map(({ handler, named, classes, patterns, dbs }) => {
+    ...interests.map(({ handler, named, classes, patterns, dbs, group }) => {
       const types = named.join(' ') || (classes ? 'any change' : 'any event');
-      return line(`${keys(patterns)}, ${types}, db ${dbs.join(' ')}`, handler);
+      const shared = group ? `, shared group ${group}` : '';
+      return line(`${keys(patterns)}, ${types}, db ${dbs.join(' ')}${shared}`, handler);
     }),
     ...handlers.durable.map(({ name, patterns, group }) =>
       line(`${keys(patterns)}, expired, group ${group}`, name),

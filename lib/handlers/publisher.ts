@@ -16,7 +16,7 @@ export class Publisher {
   /** The app's, once boot has found one. */
   emitter: EventEmitter2 = new EventEmitter2();
   readonly stream = new Subject<KeyEvent>();
-  private readonly router = new Router();
+  readonly router = new Router();
   private readonly names = new Map(EVENT_TYPES.map((type) => [type, EVENT_PREFIX + type]));
   /** Per Nest event, the listener through which the app's own emits reach the handlers. */
   private readonly consumers = new Map<string, Listener>();
@@ -41,11 +41,11 @@ export class Publisher {
   }
 
   /** Returns whether anybody wanted the event. */
-  publish(db: number, type: string, key: Bytes, fields?: string[]): boolean {
+  publish(db: number, type: string, key: Bytes, fields?: string[], skipsShared = false): boolean {
     const matches = this.router.find(db, type, key);
     if (matches.length === 0) return false;
     const event = keyEvent(db, type, key, fields);
-    this.router.deliver(matches, key, event);
+    this.router.deliver(matches, key, event, skipsShared);
     this.emit(this.names.get(type) ?? EVENT_PREFIX + type, event);
     if (this.stream.observed) this.stream.next(event);
     return true;

@@ -1,24 +1,27 @@
 import type { HandlerFailure } from '../core/events.js';
+import { type EventStore, MemoryBudget } from '../core/memory-budget.js';
 import type { Reporter } from '../core/reporter.js';
 import type { QueueStatus } from '../core/status.js';
 import { type Handler, HandlerQueue, type QueueOwner } from './handler-queue.js';
 
-const BUDGET_BYTES = 256 * 1024 * 1024;
-
 type AnyQueue = Omit<HandlerQueue<never>, 'push'>;
 
-/** All handlers' queues, and the memory budget that they share. */
-export class Queues implements QueueOwner {
+/** All handlers' queues, which share the memory budget. */
+export class Queues implements QueueOwner, EventStore {
   dropped = 0;
+  bytes = 0;
   private readonly queues: AnyQueue[] = [];
-  private bytes = 0;
+  /** An overflow is over once the waiting events take no more than this. */
+  private recoveredBytes = 0;
   private overflowFrom: number | undefined;
   private idleWaiters: (() => void)[] = [];
 
   constructor(
     private readonly reporter: Pick<Reporter, 'failure' | 'gap' | 'changed'>,
-    private readonly budgetBytes = BUDGET_BYTES,
-  ) {}
+    private readonly budget = new MemoryBudget(Infinity),
+  ) {
+    budget.register(this);
+  }
 
   get isOverflowing(): boolean {
     return this.overflowFrom !== undefined;
@@ -55,11 +58,11 @@ export class Queues implements QueueOwner {
 
   resized(bytes: number): void {
     this.bytes += bytes;
-    if (bytes > 0 && this.bytes > this.budgetBytes) this.shed();
+    this.budget.add(bytes);
   }
 
   finished(): void {
-    if (this.overflowFrom !== undefined && this.bytes <= this.budgetBytes / 2) {
+    if (this.overflowFrom !== undefined && this.bytes <= this.recoveredBytes) {
       const from = new Date(this.overflowFrom);
       this.overflowFrom = undefined;
       this.reporter.changed();
@@ -70,11 +73,11 @@ export class Queues implements QueueOwner {
     }
   }
 
-  /** Frees a hundredth more than it must, so that the next event need not search again. */
-  private shed(): void {
+  shed(bytes: number): void {
+    this.recoveredBytes = this.bytes / 2;
     const longest = this.queues.reduce((a, b) => (b.waitingBytes > a.waitingBytes ? b : a));
     this.overflowFrom = Math.min(this.overflowFrom ?? Infinity, longest.waitingSince);
-    this.dropped += longest.drop(this.bytes - 0.99 * this.budgetBytes);
+    this.dropped += longest.drop(bytes, true);
     this.reporter.changed();
   }
 }

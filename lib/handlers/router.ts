@@ -1,7 +1,9 @@
 import type { Bytes } from '../core/bytes.js';
-import { type HashFieldExpiredEvent, type KeyEvent, NO_PARAMS } from '../core/events.js';
+import { type HashFieldExpiredEvent, type KeyEvent, keyEvent, NO_PARAMS } from '../core/events.js';
 import type { Interest } from '../core/interest.js';
+import type { Message } from '../core/messages.js';
 import { type Match, PatternIndex } from '../core/pattern-index.js';
+import type { Turn } from '../core/turn.js';
 import type { HandlerQueue } from './handler-queue.js';
 
 /** A listener on the emitter has no queue: its interest only lets the event through. */
@@ -15,9 +17,11 @@ const MAX_CACHED_TYPES = 256;
 export class Router {
   private readonly routes: { interest: Interest; target: Target }[] = [];
   private readonly indexes: Map<string, PatternIndex<Target>>[] = [];
+  private readonly groups = new Map<Target, string>();
 
   add(interest: Interest, target?: Target): void {
     this.routes.push({ interest, target });
+    if (interest.group) this.groups.set(target, interest.group);
     this.indexes.length = 0;
   }
 
@@ -25,12 +29,16 @@ export class Router {
     return (this.indexes[db]?.get(type) ?? this.buildIndex(db, type)).find(key);
   }
 
-  deliver(matches: Matches, key: Bytes, event: KeyEvent): void {
-    const { fields } = event as HashFieldExpiredEvent;
-    const fieldBytes = fields ? fields.reduce((sum, field) => sum + field.length + 32, 0) : 0;
-    for (const { target, params } of matches) {
-      target?.push(key, params === NO_PARAMS ? event : { ...event, params }, fieldBytes);
+  deliver(matches: Matches, key: Bytes, event: KeyEvent, skipsShared = false): void {
+    for (const match of matches) {
+      if (!skipsShared || !this.groups.has(match.target)) push(match, key, event);
     }
+  }
+
+  deliverShared(group: string, { db, type, key, fields }: Message, turn: Turn): void {
+    const match = this.find(db, type, key).find(({ target }) => this.groups.get(target) === group);
+    if (match) push(match, key, keyEvent(db, type, key, fields), turn);
+    else turn.end();
   }
 
   private buildIndex(db: number, type: string): PatternIndex<Target> {
@@ -43,4 +51,10 @@ export class Router {
     byType.set(type, index);
     return index;
   }
+}
+
+function push({ target, params }: Match<Target>, key: Bytes, event: KeyEvent, turn?: Turn): void {
+  const { fields } = event as HashFieldExpiredEvent;
+  const fieldBytes = fields ? fields.reduce((sum, field) => sum + field.length + 32, 0) : 0;
+  target?.push(key, params === NO_PARAMS ? event : { ...event, params }, fieldBytes, turn);
 }

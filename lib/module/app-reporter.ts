@@ -3,8 +3,10 @@ import type { Bytes } from '../core/bytes.js';
 import { messageOf, show, stackOf } from '../core/errors.js';
 import { isEventType } from '../core/event-types.js';
 import type { HandlerFailure, KeyEvent, KeyspaceGap } from '../core/events.js';
+import type { Message } from '../core/messages.js';
 import type { Reporter } from '../core/reporter.js';
 import type { KeyspaceCounters } from '../core/status.js';
+import type { Turn } from '../core/turn.js';
 import type { HandlerQueue } from '../handlers/handler-queue.js';
 import type { Invoker } from '../handlers/invoker.js';
 import { Publisher } from '../handlers/publisher.js';
@@ -36,9 +38,13 @@ export class AppReporter implements Reporter {
     this.publisher = new Publisher(db, invoker, (failure) => this.failure(failure));
   }
 
-  event(db: number, type: string, key: Bytes, fields?: string[]): void {
-    if (this.publisher.publish(db, type, key, fields)) this.counters.events++;
+  event(db: number, type: string, key: Bytes, fields?: string[], skipsShared = false): void {
+    if (this.publisher.publish(db, type, key, fields, skipsShared)) this.counters.events++;
     else if (!isEventType(type)) this.malformed();
+  }
+
+  sharedEvent(group: string, message: Message, turn: Turn): void {
+    this.publisher.router.deliverShared(group, message, turn);
   }
 
   gap(gap: KeyspaceGap): void {

@@ -10,6 +10,7 @@ import type { DurableHandler } from '../core/durable.js';
 import { KeyspaceError } from '../core/errors.js';
 import type { KeyEvent, KeyspaceGap } from '../core/events.js';
 import type { Interest } from '../core/interest.js';
+import { MemoryBudget } from '../core/memory-budget.js';
 import { Queues } from '../handlers/queues.js';
 import { resolveConnection } from '../redis/connection-source.js';
 import { Lifetime } from '../core/lifetime.js';
@@ -39,6 +40,7 @@ export class Runtime implements OnApplicationBootstrap, OnModuleDestroy, OnAppli
   readonly monitor: StatusMonitor;
   private readonly options: ResolvedOptions;
   private readonly db: number;
+  private readonly budget: MemoryBudget;
   private readonly queues: Queues;
   private readonly life = new Lifetime();
   private opened: Engine | undefined;
@@ -53,7 +55,8 @@ export class Runtime implements OnApplicationBootstrap, OnModuleDestroy, OnAppli
     this.options = resolveOptions(options);
     this.db = resolveConnection(this.options.connection).db;
     this.reporter = new AppReporter(this.db, this.invoker, () => this.monitor.check());
-    this.queues = new Queues(this.reporter);
+    this.budget = new MemoryBudget(this.options.memoryBudgetBytes);
+    this.queues = new Queues(this.reporter, this.budget);
     this.monitor = new StatusMonitor(this.reporter, this.queues);
   }
 
@@ -64,6 +67,7 @@ export class Runtime implements OnApplicationBootstrap, OnModuleDestroy, OnAppli
     return (this.opened ??= this.createEngine({
       options,
       reporter,
+      budget: this.budget,
       db,
       durableHandlers: () => resolveHandlers(this.discovery.methods(), db).durable,
       idle: () => this.idle(),

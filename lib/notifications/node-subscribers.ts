@@ -56,6 +56,11 @@ export class NodeSubscribers {
     void this.life.pause(ECHO_MS).then(() => this.context.gaps.close(source));
   }
 
+  /** Keeps a gap that is about to end from being reported before the promise has resolved. */
+  prolongGap(subscriber: NodeSubscriber, until: Promise<void>): void {
+    this.context.gaps.prolong(subscriber, until);
+  }
+
   private add(primary: Primary, since: number): void {
     const life = primary.life.child();
     life.onEnd(this.life.onEnd(() => life.end()));

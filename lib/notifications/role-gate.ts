@@ -1,4 +1,3 @@
-import type { Message } from '../core/messages.js';
 import { Batcher } from '../core/batcher.js';
 import type { Primary } from '../redis/primary.js';
 
@@ -6,7 +5,7 @@ import type { Primary } from '../redis/primary.js';
  * A demoted primary keeps publishing, and says `del` for each expiry. So a `del`, and all behind
  * it, waits one round trip for the server to confirm that it is still a primary.
  */
-export class RoleGate {
+export class RoleGate<Message extends { type: string }> {
   private held = 0;
   private readonly batcher = new Batcher<Message>(Infinity, (batch) => this.release(batch));
 

@@ -81,8 +81,11 @@ describe('slow handlers', () => {
   it('lose events past the memory budget, which is counted and reported', async () => {
     const { opened, open } = gate();
     const slow = recorder(OnKeySet('*', { concurrency: 1 }), () => opened);
-    const { emitter, status, gaps } = await start(slow);
-    const [key, keyBuffer] = ['k', Buffer.alloc(50 * 2 ** 20, 'k')];
+    const options = { connection: server.url, memoryBudgetBytes: 256_000 };
+    const imports = [EventEmitterModule.forRoot()];
+    const { app, status, gaps } = await startApp(options, [slow], { imports });
+    const emitter = app.get(EventEmitter2);
+    const [key, keyBuffer] = ['k', Buffer.alloc(50_000, 'k')];
     emitter.emit('keyspace.set', { key });
     for (let count = 0; count < 3; count++) emitter.emit('keyspace.set', { key, keyBuffer });
     expect(status()).toMatchObject({ state: 'degraded', counters: { dropped: 1 } });

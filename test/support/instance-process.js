@@ -9,6 +9,7 @@ import {
   ExpiringKeys,
   KeyspaceNotificationsModule,
   KeyspaceSubscriber,
+  OnKeyEvent,
   OnKeyExpired,
 } from 'nestjs-keyspace-notifications';
 
@@ -21,15 +22,24 @@ let release;
 const released = new Promise((resolve) => (release = resolve));
 let callCount = 0;
 
-async function handle(group, { id, key, value, attempt, expiredAt, signal }) {
+async function handle(group, { id, type, key, value, attempt = 1, expiredAt, signal }) {
   const index = callCount++;
   const note = (facts) => writeSync(journal, `${JSON.stringify({ index, ...facts })}\n`);
-  note({ group, id, key, value, attempt, expiredAt: expiredAt.getTime(), startedAt: trueNow() });
+  note({
+    group,
+    id,
+    type,
+    key,
+    value,
+    attempt,
+    expiredAt: expiredAt?.getTime(),
+    startedAt: trueNow(),
+  });
   if (behaviour.crashOn?.includes(key)) process.kill(process.pid, 'SIGKILL');
   if (behaviour.hold) await released;
   if (behaviour.delayMs) await pause(behaviour.delayMs);
   const outcome = attempt <= (behaviour.failAttempts ?? 0) ? 'threw' : 'done';
-  note({ outcome, endedAt: trueNow(), aborted: signal.aborted });
+  note({ outcome, endedAt: trueNow(), aborted: signal?.aborted });
   if (outcome === 'threw') throw new Error(`Attempt ${attempt} fails`);
 }
 
@@ -41,7 +51,11 @@ function provider(settings) {
     }
   }
   const descriptor = Object.getOwnPropertyDescriptor(Handler.prototype, 'handle');
-  OnKeyExpired(pattern, { durable, concurrency })(Handler.prototype, 'handle', descriptor);
+  const { shared, types } = options;
+  const decorate = shared
+    ? OnKeyEvent(types, pattern, { shared, concurrency })
+    : OnKeyExpired(pattern, { durable, concurrency });
+  decorate(Handler.prototype, 'handle', descriptor);
   return Handler;
 }
 

@@ -24,6 +24,8 @@ const PROGRAM = fileURLToPath(new URL('instance-process.js', import.meta.url));
  * @property {object} [module] Further options of the module.
  * @property {string | string[]} [pattern] Default `order:<id>`.
  * @property {object | object[]} [durable] The option, or one per handler. Default group `orders`.
+ * @property {{ group: string }} [shared] Makes the handler a shared one, in place of a durable one.
+ * @property {string[]} [types] The events that a shared handler takes.
  * @property {number} [concurrency]
  * @property {Behaviour} [behaviour]
  * @property {number} [clockSkewMs] Added to the process's `Date`.
@@ -35,6 +37,7 @@ const PROGRAM = fileURLToPath(new URL('instance-process.js', import.meta.url));
  * @typedef {object} Call
  * @property {string} group
  * @property {string} id
+ * @property {string} type
  * @property {string} key
  * @property {string | Record<string, string> | undefined} value
  * @property {number} attempt

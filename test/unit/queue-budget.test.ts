@@ -1,4 +1,5 @@
 import { setImmediate as settle } from 'node:timers/promises';
+import { MemoryBudget } from '../../lib/core/memory-budget.js';
 import { Queues } from '../../lib/handlers/queues.js';
 
 const BUDGET = 125_000;
@@ -8,7 +9,10 @@ let queues;
 
 beforeEach(() => {
   gaps = [];
-  queues = new Queues({ gap: (gap) => gaps.push(gap), failure() {}, changed() {} }, BUDGET);
+  queues = new Queues(
+    { gap: (gap) => gaps.push(gap), failure() {}, changed() {} },
+    new MemoryBudget(BUDGET),
+  );
 });
 
 /** A queue whose handler is stuck until `release()`. */
@@ -68,11 +72,11 @@ it('ends the overflow of one queue while another stays stuck', async () => {
   expect(gaps).toMatchObject([{ reason: 'overflow' }]);
 });
 
-it('counts the size of keys against 256 MB by default', () => {
-  const unlimited = new Queues({ gap() {}, failure() {}, changed() {} });
-  const { queue, fill } = stuckQueue(unlimited);
+it('counts the size of keys against the budget', () => {
+  const large = new Queues({ gap() {}, failure() {}, changed() {} }, new MemoryBudget(2 ** 28));
+  const { queue, fill } = stuckQueue(large);
   fill(200, 'k'.repeat(2 ** 20));
-  expect(unlimited.dropped).toBe(199 - queue.waiting);
+  expect(large.dropped).toBe(199 - queue.waiting);
   expect(queue.waitingBytes / 2 ** 20).toBeGreaterThan(250);
   expect(queue.waitingBytes / 2 ** 20).toBeLessThanOrEqual(256);
 });

@@ -1,0 +1,199 @@
+import { type Bytes, toArgument } from '../../core/bytes.js';
+import { asKeyspaceError, isOutOfMemory, isTransient, KeyspaceError } from '../../core/errors.js';
+import type { Lifetime } from '../../core/lifetime.js';
+import type { MemoryBudget } from '../../core/memory-budget.js';
+import type { Message } from '../../core/messages.js';
+import { FREE_TURN } from '../../core/turn.js';
+import type { Connection } from '../../redis/connection.js';
+import type { NodeSubscriber } from '../node-subscriber.js';
+import { RoleGate } from '../role-gate.js';
+import { CatchUp } from './catch-up.js';
+import type { Filter } from './filter.js';
+import type { Consumer, Job } from './job.js';
+import { Member } from './member.js';
+
+const RETRY_MS = 1000;
+/** How long a shutdown waits for a server that does not answer. */
+const LEAVE_MS = 1000;
+
+export interface SeatContext {
+  job: Job;
+  filter: Filter;
+  budget: MemoryBudget;
+  changed(): void;
+}
+
+/** A note travels among the events, so that nothing changes their order. */
+type Item = Message | { type: 'note'; text: string };
+
+/** One job on one primary, through all the connections to it: each gets a new member. */
+export class Seat {
+  /** Why the server does not let it take part. */
+  refusal: KeyspaceError | undefined;
+  private readonly consumer: Consumer;
+  private readonly catchUp: CatchUp;
+  private readonly gate: RoleGate<Item> | undefined;
+  private member: Member | undefined;
+  /** Members whose connection is gone, until it is known whether others have had their events. */
+  private former: Member[] = [];
+  /** Where it cannot publish, a job that may repeat is done here, whoever else does it. */
+  private isSolo = false;
+  private isLeaving = false;
+  private isAbandoned = false;
+  /** Ends once its member has joined, or has marked where it leaves. */
+  private placing: Lifetime | undefined;
+
+  constructor(
+    private readonly subscriber: NodeSubscriber,
+    private readonly context: SeatContext,
+  ) {
+    this.consumer = context.job.consumerFor(subscriber);
+    this.catchUp = new CatchUp(this.consumer);
+    if (context.job.confirmsDeletions) {
+      this.gate = new RoleGate<Item>(subscriber.primary, (item) => this.pass(item));
+    }
+    subscriber.life.onEnd(() => void this.giveUp());
+  }
+
+  get hasJoined(): boolean {
+    return this.isSolo || !!this.member?.hasJoined;
+  }
+
+  /** Whether any instance is still making up for a gap. */
+  get isCatchingUp(): boolean {
+    const { member, catchUp } = this;
+    if (!this.consumer.catchUp) return false;
+    return this.isSolo || member?.isInCharge ? catchUp.isDue : !!member?.isBehind;
+  }
+
+  /** Takes part for as long as the connection lasts. Resolves once it has joined or failed to. */
+  join(connection: Connection, channel: Bytes): Promise<void> {
+    this.placing = connection.life.child();
+    void this.keepJoined(connection, channel);
+    return this.placing.whenEnded();
+  }
+
+  hear(item: Item): void {
+    const isWanted = 'text' in item || this.context.filter.takes(item);
+    if (isWanted && this.gate) this.gate.push(item);
+    else if (isWanted) this.pass(item);
+  }
+
+  /** The server may have kept events back, from all instances alike. */
+  rescan(): void {
+    this.catchUp.request();
+  }
+
+  /** Resolves once this instance owes the others nothing. */
+  async leave(): Promise<void> {
+    const { member } = this;
+    this.isLeaving = true;
+    this.catchUp.stop();
+    if (member?.hasJoined) {
+      this.placing = member.life.child();
+      member.leave();
+      await this.placing.pause(LEAVE_MS);
+      if (member.hasCut) await member.life.whenEnded();
+    }
+    await this.giveUp();
+  }
+
+  /** Leaves what is unfinished to the other instances. */
+  abandon(): void {
+    this.isAbandoned = true;
+    this.member?.life.end();
+  }
+
+  private async keepJoined(connection: Connection, channel: Bytes): Promise<void> {
+    const { job } = this.context;
+    this.isSolo = false;
+    while (!connection.life.ended && !this.isLeaving) {
+      try {
+        await connection.send('subscribe', [toArgument(channel)]);
+        if (!this.isLeaving) await this.takePart(connection, channel);
+        return;
+      } catch (cause) {
+        const error = asKeyspaceError(cause);
+        if (!isTransient(error) && job.mayRepeat) return this.goSolo(connection);
+        if (!isTransient(error) && !isOutOfMemory(error)) this.refusal = error;
+        this.context.changed();
+        await connection.life.pause(RETRY_MS);
+      }
+    }
+  }
+
+  private async takePart(connection: Connection, channel: Bytes): Promise<void> {
+    const { job, filter, budget } = this.context;
+    const member = (this.member = new Member(connection.life.child(), {
+      filter,
+      budget,
+      timeoutMs: job.timeoutMs,
+      publish: (text) => this.publish(channel, text),
+      take: (message, turn) => this.consumer.take(message, turn),
+      lost: (loss) => {
+        this.consumer.lost?.(loss);
+        this.catchUp.request();
+      },
+      placed: () => {
+        this.refusal = undefined;
+        this.placing?.end();
+        this.context.changed();
+      },
+      changed: () => this.follow(member),
+      isCatchingUp: () => this.catchUp.isDue,
+    }));
+    try {
+      await member.run();
+    } finally {
+      member.life.end();
+      this.former.push(member);
+      await this.gate?.flushed();
+      if (this.member === member) this.member = undefined;
+      // An instance that was alone has nobody to ask what became of its events.
+      if (member.isAlone || this.subscriber.life.ended) this.settleFormer();
+    }
+  }
+
+  private async publish(channel: Bytes, text: string): Promise<number> {
+    const { connection } = this.subscriber.primary;
+    if (!connection) throw new KeyspaceError('UNAVAILABLE', 'not connected');
+    const reached = await connection.send<number>('publish', [toArgument(channel), text]);
+    if (reached > 0) return reached;
+    throw new KeyspaceError('REFUSED', 'PUBLISH reaches no subscriber');
+  }
+
+  private pass(item: Item): void {
+    if ('text' in item) this.member?.hearNote(item.text);
+    else if (this.isSolo) this.consumer.take(item, FREE_TURN);
+    else this.member?.hearEvent(item);
+  }
+
+  private follow(member: Member): void {
+    if (member.hasLeader) this.settleFormer(member.lineage);
+    if (member.isInCharge && !this.isLeaving) this.catchUp.start(member.life, member.isBehind);
+    else this.catchUp.stop();
+  }
+
+  private goSolo(connection: Connection): void {
+    this.isSolo = true;
+    this.settleFormer();
+    this.catchUp.start(connection.life, true);
+    this.placing?.end();
+  }
+
+  /** Handles former members' events here, unless their leaders have gone on without a break. */
+  private settleFormer(lineage?: string): void {
+    for (const member of this.former.splice(0)) {
+      const open = member.backlog.close();
+      if (this.isAbandoned || (lineage !== undefined && member.lineage === lineage)) continue;
+      for (const message of open) this.consumer.take(message, FREE_TURN);
+    }
+  }
+
+  private async giveUp(): Promise<void> {
+    await this.gate?.flushed();
+    if (this.member) this.former.push(this.member);
+    this.member?.life.end();
+    this.settleFormer();
+  }
+}

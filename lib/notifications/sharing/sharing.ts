@@ -1,0 +1,115 @@
+import { type Bytes, toBytes, toText } from '../../core/bytes.js';
+import { CONTROL_CHANNEL } from '../../core/channels.js';
+import { KeyspaceError, show } from '../../core/errors.js';
+import type { MemoryBudget } from '../../core/memory-budget.js';
+import type { Message } from '../../core/messages.js';
+import type { Namespace } from '../../core/namespace.js';
+import type { Connection } from '../../redis/connection.js';
+import type { NodeSubscriber } from '../node-subscriber.js';
+import { Filter } from './filter.js';
+import type { Job } from './job.js';
+import { Seat } from './seat.js';
+
+export interface SharingContext {
+  namespace: Namespace;
+  db: number;
+  budget: MemoryBudget;
+  /** Something that the status shows may have changed. */
+  changed(): void;
+}
+
+interface Node {
+  /** In the order of the jobs. */
+  seats: Seat[];
+  connection?: Connection;
+}
+
+/** Has each job done by one instance per primary. It stores nothing in Redis. */
+export class Sharing {
+  private readonly nodes = new Map<NodeSubscriber, Node>();
+  private isLeaving = false;
+
+  constructor(
+    private readonly jobs: readonly Job[],
+    private readonly context: SharingContext,
+  ) {}
+
+  get isCatchingUp(): boolean {
+    return this.seats.some((seat) => seat.isCatchingUp);
+  }
+
+  /** Why this instance has no part yet in some job on a primary that is heard. */
+  problemOf(subscriber: NodeSubscriber): KeyspaceError | undefined {
+    const seats = this.nodes.get(subscriber)?.seats ?? [];
+    const at = seats.findIndex((seat) => !seat.hasJoined);
+    if (at < 0 || this.isLeaving) return undefined;
+    const { refusal } = seats[at];
+    const { handler } = this.jobs[at].interests[0];
+    const channel = show(toText(this.channelOf(this.jobs[at], subscriber)));
+    return subscriber.primary.describe(
+      refusal
+        ? new KeyspaceError(
+            'MISCONFIGURED',
+            `${handler} is shared, and its instances cannot talk on ${channel} (${refusal.message}). ` +
+              `Grant this user +publish +subscribe &${CONTROL_CHANNEL}:*, or drop \`shared\``,
+          )
+        : new KeyspaceError('UNAVAILABLE', `${handler} has not joined its group yet`),
+    );
+  }
+
+  /** Call it whenever events are heard again. Resolves once none of them is passed over. */
+  async resume(subscriber: NodeSubscriber): Promise<void> {
+    const { connection } = subscriber;
+    if (this.jobs.length === 0 || !connection || this.isLeaving) return;
+    const node = this.nodes.get(subscriber) ?? this.addNode(subscriber);
+    if (node.connection === connection) return node.seats.forEach((seat) => seat.rescan());
+    node.connection = connection;
+    const byChannel = new Map(
+      this.jobs.map((job, at) => [this.channelOf(job, subscriber), node.seats[at]]),
+    );
+    connection.client.on('messageBuffer', (channel: Buffer, payload: Buffer) => {
+      // The character after "__keyspace" tells the module's channels from those of events.
+      if (channel[10] !== 0x2d || connection.life.ended) return;
+      byChannel.get(toBytes(channel))?.hear({ type: 'note', text: payload.toString() });
+    });
+    await Promise.all([...byChannel].map(([channel, seat]) => seat.join(connection, channel)));
+  }
+
+  hear(subscriber: NodeSubscriber, message: Message): void {
+    if (this.jobs.length === 0) return;
+    for (const seat of this.nodes.get(subscriber)?.seats ?? []) seat.hear(message);
+  }
+
+  /** Hands every job over. The subscribers must stay until it resolves. */
+  async leave(): Promise<void> {
+    this.isLeaving = true;
+    await Promise.all(this.seats.map((seat) => seat.leave()));
+  }
+
+  abandon(): void {
+    for (const seat of this.seats) seat.abandon();
+  }
+
+  private get seats(): Seat[] {
+    return [...this.nodes.values()].flatMap(({ seats }) => seats);
+  }
+
+  private addNode(subscriber: NodeSubscriber): Node {
+    const { budget } = this.context;
+    const changed = () => this.context.changed();
+    const node = {
+      seats: this.jobs.map(
+        (job) => new Seat(subscriber, { job, filter: Filter.of(job.interests), budget, changed }),
+      ),
+    };
+    this.nodes.set(subscriber, node);
+    subscriber.life.onEnd(() => this.nodes.delete(subscriber));
+    return node;
+  }
+
+  /** A Cluster relays a note to every node, though it concerns one; hence the node's id. */
+  private channelOf({ name }: Job, { primary }: NodeSubscriber): Bytes {
+    const { db, namespace } = this.context;
+    return `${CONTROL_CHANNEL}:${primary.id}/${db}/${namespace.own}/${name}`;
+  }
+}

@@ -1,0 +1,185 @@
+import { OnKeyChanged, OnKeyEvicted, OnKeyExpired, OnKeySet } from '../../lib/index.js';
+import { recorder, startApp } from '../support/app.js';
+import { fillKeys, RedisServer, until } from '../support/index.js';
+import { Instance } from '../support/instance.js';
+import { startTester } from '../testing/tester-app.js';
+import { doneBy, PATIENT } from './fleet.js';
+
+const shared = { group: 'warm' };
+let server;
+
+beforeAll(async () => {
+  server = await RedisServer.start();
+});
+
+const channels = () => server.call('PUBSUB', 'CHANNELS', '__keyspace-notifications__:*');
+
+test('on a full allkeys-lru server each eviction has one call, and no key is written', async () => {
+  const args = ['--maxmemory', '4mb', '--maxmemory-policy', 'allkeys-lru'];
+  const cache = await RedisServer.start({ args });
+  const options = { connection: cache.url, shared, types: ['evicted'], pattern: 'page:*' };
+  const instances = await Promise.all([Instance.start(options), Instance.start(options)]);
+  const evictions = async () => Number(/evicted_keys:(\d+)/.exec(await cache.call('INFO'))[1]);
+
+  let writes = 0;
+  const fill = async (count) => {
+    while ((await evictions()) < count)
+      await cache.call('SET', `page:${writes++}`, 'x'.repeat(5000));
+  };
+  await fill(200);
+  instances.push(await Instance.start(options));
+  await instances[0].stop();
+  await fill((await evictions()) + 200);
+  await cache.call('CONFIG', 'SET', 'maxmemory', 0);
+
+  const evicted = await evictions();
+  await until(() => doneBy(instances).length >= evicted, PATIENT);
+  const keys = doneBy(instances).map(({ key }) => key);
+  expect([keys.length, new Set(keys).size]).toEqual([evicted, evicted]);
+  expect(await cache.call('DBSIZE')).toBe(writes - evicted);
+  expect(await cache.call('KEYS', 'keyspace:*')).toEqual([]);
+});
+
+test('plain decorators still reach every instance, and a throw is not retried', async () => {
+  const apps = [];
+  for (let n = 0; n < 2; n++) {
+    const failing = recorder(OnKeyExpired('a:<id>', { shared }), () => Promise.reject(new Error()));
+    const plain = recorder(OnKeyExpired('a:*'));
+    apps.push({
+      failing,
+      plain,
+      ...(await startApp({ connection: server.url }, [failing, plain])),
+    });
+  }
+  await server.call('SET', 'a:1', 1, 'PX', 20);
+  await Promise.all(apps.map(({ plain }) => plain.received(1)));
+  await until(() => apps[0].status().counters.errors === 1);
+
+  await apps[0].app.close();
+  await server.call('SET', 'a:2', 1, 'PX', 20);
+  await apps[1].failing.received(1);
+  const ids = apps.map(({ failing }) => failing.events.map(({ params }) => params.id));
+  expect(ids).toEqual([['1'], ['2']]);
+});
+
+test('what else is published on the group’s channel is ignored', async () => {
+  const handler = recorder(OnKeySet('b:*', { shared }));
+  await startApp({ connection: server.url }, [handler]);
+  const [channel] = await channels();
+  for (const text of ['', 'null', '{"from":1}', '{"from":"x","serial":0,"report":{}}']) {
+    await server.call('PUBLISH', channel, text);
+  }
+  await server.call('SET', 'b:1', 1);
+  await handler.received(1);
+  expect(handler.keys()).toEqual(['b:1']);
+});
+
+describe('with little memory', () => {
+  const options = () => ({ connection: server.url, memoryBudgetBytes: 100_000 });
+
+  async function startPair(leaderOptions) {
+    let release;
+    const released = new Promise((resolve) => (release = resolve));
+    const stuck = recorder(OnKeySet('c:*', { shared, concurrency: 1 }), () => released);
+    const heir = recorder(OnKeySet('c:*', { shared }));
+    const leader = await startApp({ ...options(), ...leaderOptions }, [stuck]);
+    const follower = await startApp(options(), [heir]);
+    await fillKeys(server.client(), 1000, { prefix: 'c:' });
+    await until(() => follower.status().counters.events === 1000);
+    return { stuck, heir, leader, follower, release };
+  }
+
+  test('what a follower gives up is no loss while the leader finishes it', async () => {
+    const { stuck, heir, leader, follower, release } = await startPair({ memoryBudgetBytes: 1e8 });
+    release();
+    await leader.app.close();
+    await server.call('SET', 'c:last', 1);
+    await heir.received(1);
+    expect([stuck.events.length, heir.keys()]).toEqual([1000, ['c:last']]);
+    expect([follower.status().counters.dropped, follower.gaps()]).toEqual([0, []]);
+  });
+
+  test('a successor redoes what fitted, and reports the rest as dropped in a gap', async () => {
+    const leader = await Instance.start({
+      connection: server.url,
+      shared,
+      types: ['set'],
+      pattern: 'c:*',
+      behaviour: { hold: true },
+    });
+    const heir = recorder(OnKeySet('c:*', { shared }));
+    const follower = await startApp(options(), [heir]);
+    await fillKeys(server.client(), 1000, { prefix: 'c:' });
+    await leader.kill();
+
+    await until(() => follower.gaps().length > 0 && heir.keys().includes('c:999'));
+    expect(follower.gaps().map(({ reason }) => reason)).toEqual(['overflow']);
+    expect(heir.events.length).toBeGreaterThan(200);
+    expect(heir.events.length).toBeLessThan(250);
+    expect(follower.status().counters.dropped).toBe(1000 - heir.events.length);
+  });
+
+  test('what the leader drops is not redone', async () => {
+    const { stuck, heir, leader, release } = await startPair();
+    release();
+    await until(() => leader.gaps().length > 0);
+    const { dropped } = leader.status().counters;
+    await leader.app.close();
+    await server.call('SET', 'c:last', 1);
+    await heir.received(1);
+    expect([stuck.events.length + dropped, heir.keys()]).toEqual([1000, ['c:last']]);
+  });
+});
+
+describe('the boot fails with the fix', () => {
+  const boot = (...handlers) =>
+    startApp(
+      { connection: server.url },
+      handlers.map((h) => recorder(h)),
+    );
+  const durable = { group: 'warm' };
+
+  test.each([
+    ['-publish', /NOPERM.*publish/],
+    ['resetchannels &__keyspace@0__:d:* &__keyspace-notifications__', /NOPERM.*channel/],
+  ])('for a user with %s, and the fix works', async (rules, refusal) => {
+    const user = ['ACL', 'SETUSER', 'app'];
+    await server.call(...user, 'reset', 'on', '>pw', '~*', '&*', '+@all', ...rules.split(' '));
+    const connection = { ...server.connection, username: 'app', password: 'pw' };
+    const handler = recorder(OnKeyEvicted('d:*', { shared }));
+    const error = await startApp({ connection }, [handler]).catch((cause) => cause);
+    expect(error.code).toBe('MISCONFIGURED');
+    expect(error.message).toMatch(refusal);
+
+    const [, fix] = /Recorder.handle is shared.*Grant this user (.*), or drop/.exec(error.message);
+    const grants = fix.split(' ').filter((rule) => rules !== '-publish' || rule[0] !== '&');
+    await server.call(...user, ...grants);
+    expect((await startApp({ connection }, [handler])).status().state).toBe('up');
+  });
+
+  test.each([
+    [[OnKeyExpired('a:*', { shared, durable })], /drop `shared` or `durable`/],
+    [
+      [OnKeySet('a:*', { shared: true })],
+      /shared must be an object with only group; received true/,
+    ],
+    [[OnKeySet('a:*', { shared: {} })], /shared.group is missing/],
+    [[OnKeySet('a:*', { shared: { group: 'a b' } })], /shared.group must be 1 to 100 letters/],
+    [[OnKeySet('a:*', { shared }), OnKeyChanged('b:*', { shared })], /give each its own group/],
+    [[OnKeySet('a:*', { shared }), OnKeyExpired('b:*', { durable })], /give each its own group/],
+    [[OnKeyExpired('b:*', { durable }), OnKeySet('a:*', { shared })], /give each its own group/],
+    [[[OnKeyExpired('b:*', { durable }), OnKeySet('a:*', { shared })]], /give each its own group/],
+  ])('for bad options (%#)', async (handlers, message) => {
+    await expect(boot(...handlers)).rejects.toMatchObject({
+      code: 'INVALID_INPUT',
+      message: expect.stringMatching(message),
+    });
+  });
+});
+
+test('under KeyspaceTester a shared handler is called once', async () => {
+  const handler = recorder(OnKeyEvicted('page:<name>', { shared }));
+  const { keyspace } = await startTester([handler]);
+  await keyspace.emit('evicted', 'page:home');
+  expect(handler.events).toMatchObject([{ params: { name: 'home' } }]);
+});
