@@ -47,3 +47,4 @@ export {
 export { KeyspaceSubscriber } from './module/keyspace-subscriber.js';
 export type { KeyspaceNotificationsOptions } from './engine/options.js';
 export type { RedisConnection } from './redis/connection-source.js';
+export type { RedisCredentials, RedisLogin } from './redis/login.js';

@@ -45,6 +45,11 @@ export function isOutOfMemory(error: KeyspaceError): boolean {
   return error.message.includes('OOM command not allowed');
 }
 
+/** The server takes no writes until it has enough replicas, or can save again. */
+export function refusesWrites({ message }: { message: string }): boolean {
+  return /(^|: )(NOREPLICAS|MISCONF) /.test(message);
+}
+
 /** For `catch`: what the server refuses becomes `undefined`, while a lost link still throws. */
 export function ignoreRefusal(error: unknown): undefined {
   if (!hasCode(error, 'REFUSED')) throw error;

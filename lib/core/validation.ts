@@ -39,7 +39,9 @@ export function parse<Schema extends v.GenericSchema>(
   if (issue.type !== 'strict_object' || issue.expected === 'Object') {
     // Whatever was meant as a connection may hold a password.
     const isSecret =
-      path === 'connection' || (path === 'options' && typeof issue.input === 'string');
+      path === 'connection' ||
+      path === 'credentials' ||
+      (path === 'options' && typeof issue.input === 'string');
     const received = isSecret ? `a value of type ${typeof issue.input}` : show(issue.input);
     throw invalid(subject, `${path} must be ${issue.message}; received ${received}`);
   }

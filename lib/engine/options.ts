@@ -1,7 +1,9 @@
 import { getHeapStatistics } from 'node:v8';
 import * as v from 'valibot';
 import { FLAG_LETTERS, without } from '../core/flags.js';
+import { CONNECTION_RULE, isConnection } from '../redis/connection-check.js';
 import type { RedisConnection } from '../redis/connection-source.js';
+import type { RedisCredentials } from '../redis/login.js';
 import {
   flag,
   invalid,
@@ -16,11 +18,17 @@ import {
 /** The options of `KeyspaceNotificationsModule.forRoot()`. */
 export interface KeyspaceNotificationsOptions {
   /**
-   * A URL, ioredis options (TLS, ACL and Sentinel too), or a `Redis` or `Cluster` instance. An
-   * instance is a template: it is never subscribed on, changed or closed.
+   * A URL, a socket's path, ioredis options (TLS, ACL and Sentinel too), `{ url, ...options }`,
+   * `{ cluster: seeds, ...options }`, or a `Redis` or `Cluster` of ioredis. Such a client is a
+   * template: it is never subscribed on, changed or closed.
    * @default ioredis's, which is localhost:6379
    */
   connection?: RedisConnection;
+  /**
+   * Gives the login, in place of that in `connection`: for tokens that run out. It is asked for
+   * each new socket, and each minute for those that are open.
+   */
+  credentials?: RedisCredentials;
   /**
    * When `notify-keyspace-events` may be written: only when it is empty, also to add what the
    * handlers lack, or never.
@@ -74,25 +82,6 @@ export interface KeyspaceNotificationsOptions {
   memoryBudgetBytes?: number;
 }
 
-/** What ioredis would ignore, and connect to localhost: node-redis's options, a URL, a promise. */
-const FOREIGN_MEMBERS = ['url', 'socket', 'href', 'then'];
-
-function isConnection(input: unknown): boolean {
-  if (typeof input === 'string') return isUrl(input);
-  if (typeof input !== 'object' || input === null || Array.isArray(input)) return false;
-  if ('duplicate' in input) return 'isCluster' in input;
-  return !FOREIGN_MEMBERS.some((member) => member in input);
-}
-
-function isUrl(input: string): boolean {
-  try {
-    decodeURIComponent(new URL(input).href);
-    return /^rediss?:\/\/[^/]+(\/\d*)?(\?.*)?$/.test(input);
-  } catch {
-    return false;
-  }
-}
-
 /** ioredis takes digits for a number, since both often come from the environment. */
 function numberOrDigits(min: number, max: number) {
   const read = (input: unknown) =>
@@ -107,11 +96,11 @@ const addressSchema = v.object({
 const FLAGS_RULE = `made of the letters ${FLAG_LETTERS}`;
 
 const schema = optionsObject({
-  connection: v.optional(
-    v.custom<RedisConnection>(
-      isConnection,
-      'a URL such as redis://host:6379/0 (with its password percent-encoded), ' +
-        'ioredis options (which have no `url` or `socket`), or a Redis or Cluster of ioredis',
+  connection: v.optional(v.custom<RedisConnection>(isConnection, CONNECTION_RULE)),
+  credentials: v.optional(
+    v.custom<RedisCredentials>(
+      (input) => typeof input === 'function',
+      'a function that gives { username, password }',
     ),
   ),
   configure: v.optional(

@@ -22,6 +22,7 @@ import { NodeSubscribers } from '../notifications/node-subscribers.js';
 import { RoleGate } from '../notifications/role-gate.js';
 import { sharedHandlerJobs } from '../notifications/sharing/shared-handlers.js';
 import { Sharing } from '../notifications/sharing/sharing.js';
+import { ShardingCheck } from '../redis/sharding-check.js';
 import { SingleTopology, type Topology } from '../redis/topology.js';
 import type { Engine, EngineContext, EngineStatus } from './engine.js';
 
@@ -41,6 +42,7 @@ export class RedisEngine implements Engine {
   private readonly durability: Durability;
   private readonly gates = new Map<NodeSubscriber, RoleGate<Message>>();
   private subscribers: NodeSubscribers | undefined;
+  private sharding: ShardingCheck | undefined;
   private onTime: OnTime | undefined;
   private sharing: Sharing | undefined;
   /** Set at shutdown, while the subscribers stay for the shared groups alone. */
@@ -49,7 +51,7 @@ export class RedisEngine implements Engine {
   constructor(private readonly context: EngineContext) {
     const { options } = context;
     const reporter = (this.reporter = alsoNotifying(context.reporter, this.changes));
-    const source = (this.source = resolveConnection(options.connection));
+    const source = (this.source = resolveConnection(options.connection, options.credentials));
     this.namespace = new Namespace(source.keyPrefix, toBytes(options.prefix));
     this.topology = source.cluster
       ? new ClusterTopology(source.cluster, source, this.life)
@@ -72,6 +74,10 @@ export class RedisEngine implements Engine {
     const giveUpAt = performance.now() + bootTimeoutMs;
     this.durability.setHandlers(durable);
     if (workers) this.listen(interests, durable);
+    if (durable.length > 0) {
+      const changed = () => this.reporter.changed();
+      this.sharding = new ShardingCheck(this.topology, this.namespace.own, changed);
+    }
     // In this order, a boot that fails on the flags registers no group.
     await this.boot(() => this.serverProblems(), giveUpAt);
     void this.durability.upkeep.run();
@@ -188,7 +194,7 @@ export class RedisEngine implements Engine {
     const unshared = (subscribers?.all ?? []).map((s) =>
       s.problem ? undefined : this.sharing?.problemOf(s),
     );
-    return [topology.problem, ...problems, ...unshared].filter((problem) => !!problem);
+    return [topology.problem, ...problems, ...unshared, this.sharding?.problem].filter((p) => !!p);
   }
 
   /** Waits until there are no problems, but not for those that waiting cannot mend. */

@@ -25,6 +25,8 @@ import type { ProbeResult } from './probe.js';
 import type { Subscription } from './subscription.js';
 
 const MAX_WRITES = 10;
+/** Where the setting cannot be read, only one check in so many probes, because a probe writes keys. */
+const CHECKS_PER_PROBE = 6;
 
 export type ConfigureMode = 'if-empty' | 'merge' | 'never';
 
@@ -56,6 +58,9 @@ export interface Hearing {
 export class FlagCheck {
   /** The server's value at the last check, even a failed one. */
   value: string | undefined;
+  /** On the app's clock, when the flags were last read or probed. */
+  checkedAt = 0;
+  private checks = 0;
   private hearing: Hearing | undefined;
   private readonly needed: string;
   private readonly hasHandlers: boolean;
@@ -72,9 +77,22 @@ export class FlagCheck {
 
   /** Returns the same object if the value shows that nothing has changed. */
   async run(): Promise<Hearing> {
-    let value = await this.read();
+    const startedAt = Date.now();
+    const value = await this.read();
+    const skipsProbe = this.checks++ % CHECKS_PER_PROBE !== 0;
+    if (value === undefined && this.hearing && this.hearing.value === undefined && skipsProbe) {
+      return this.hearing;
+    }
+    const hearing = await this.examine(value);
+    this.checkedAt = startedAt;
+    return hearing;
+  }
+
+  private async examine(value: string | undefined): Promise<Hearing> {
     const reliesOnHidden = value?.includes('A') && common(this.needed, HIDDEN_BY_A);
-    if (this.hearing && this.hearing.value === value && !reliesOnHidden) return this.hearing;
+    if (this.hearing && this.hearing.value === value && !reliesOnHidden) {
+      if (value !== undefined || (await this.isStillHeard(this.hearing))) return this.hearing;
+    }
     const kinds = [...new Set([this.hearing?.kind ?? [], this.context.plan.kinds].flat())];
     this.hearing = undefined;
     // Another app may write at the same moment, so only a value that was read back counts.
@@ -152,9 +170,20 @@ export class FlagCheck {
     return { on: common(letters, heard), unknown: without(letters, heard ? tested : '') };
   }
 
+  /** A probe that cannot write, as on a server that is full, is no reason to doubt the last one. */
+  private async isStillHeard({ on, kind }: Hearing): Promise<boolean> {
+    if (!this.hasHandlers) return true;
+    const { heard, tested } = await this.probe();
+    return !tested || (!!kind && !without(kind + common(on, tested), heard));
+  }
+
+  private probe(): Promise<ProbeResult> {
+    return this.context.probe(union(this.needed, 'xg'), this.needed);
+  }
+
   private async byProbe(kinds: ChannelKind[]): Promise<Hearing> {
     if (!this.hasHandlers) return { on: '', unverified: '' };
-    const { heard, tested } = await this.context.probe(union(this.needed, 'xg'), this.needed);
+    const { heard, tested } = await this.probe();
     const unverified = without(this.needed, tested);
     const missing = without(this.needed, heard + unverified);
     const kind = await this.subscription.useFirst(kinds.filter((kind) => heard.includes(kind)));

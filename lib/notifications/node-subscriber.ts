@@ -115,6 +115,12 @@ export class NodeSubscriber {
       while (!connection.life.ended) {
         const rest = (this.rest = connection.life.child());
         await this.verify(subscription, commands.peer);
+        if (connection.hasOldLogin) {
+          // After a failure the old socket still serves, and the next round tries again.
+          await subscription
+            .move(() => this.primary.openBeside(commands), commands)
+            .catch(() => {});
+        }
         await rest.pause(CHECK_MS);
         rest.end();
       }
@@ -182,10 +188,10 @@ export class NodeSubscriber {
 
   private async verify(subscription: Subscription, peer: string): Promise<void> {
     const { connection } = subscription;
-    const startedAt = Date.now();
+    const check = this.check!;
     let hearing: Hearing;
     try {
-      hearing = await this.check!.run();
+      hearing = await check.run();
     } catch (error) {
       if (!isTransient(error)) this.suspend('misconfigured', this.checkedAt, error);
       else if (!this.period) throw error;
@@ -203,8 +209,8 @@ export class NodeSubscriber {
       else if (heardDeadlines !== this.hearsDeadlines) this.beginPeriod(connection);
       if (hearing.wrote) this.logSetting();
     }
-    this.checkedBefore = previous ? this.checkedAt : startedAt;
-    this.checkedAt = startedAt;
+    this.checkedBefore = previous ? this.checkedAt : check.checkedAt;
+    this.checkedAt = check.checkedAt;
   }
 
   private resume(connection: Connection, peer: string): void {

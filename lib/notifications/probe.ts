@@ -53,7 +53,7 @@ export async function probe(primary: Primary, request: ProbeRequest): Promise<Pr
   const listener = await primary.openBeside(commands);
   const keyStart = request.keyStart + randomUUID();
   let heard = '';
-  listener.client.on('messageBuffer', (channel: Buffer, payload: Buffer) => {
+  listener.onMessage((channel, payload) => {
     const message = parseMessage(channel, payload);
     const letter = message?.key.startsWith(keyStart) ? message.key.slice(-1) : '';
     if (message && TRIALS[letter]?.[0] === message.type) heard = union(heard, letter, message.kind);

@@ -10,6 +10,9 @@ import { hasCode, ignoreRefusal, isOutOfMemory, KeyspaceError } from '../core/er
 import type { ChannelKind } from '../core/flags.js';
 import { type Message, parseMessage } from '../core/messages.js';
 import type { Connection } from '../redis/connection.js';
+import { Handover, type Receiver } from './handover.js';
+
+const HANDOVER_MS = 2000;
 
 export interface SubscriptionEvents {
   message(message: Message): void;
@@ -24,7 +27,9 @@ export class Subscription {
   coversDeadlines = false;
   /** Why the server last refused channels. */
   refusal = '';
-  private readonly granted = new Set<string>();
+  private readonly granted = new Map<string, Channels>();
+  private unusedPrefix = '';
+  private canMove = true;
   private takesK = false;
   private takesE = false;
   private fieldFlag: string | undefined;
@@ -34,21 +39,13 @@ export class Subscription {
     private readonly plan: ChannelPlan,
     private readonly events: SubscriptionEvents,
   ) {
-    connection.client
-      .on('messageBuffer', (channel: Buffer, payload: Buffer) => this.receive(channel, payload))
-      .on('pmessageBuffer', (_: string, channel: Buffer, payload: Buffer) =>
-        this.receive(channel, payload),
-      );
+    connection.onMessage(this.receive);
   }
 
   /** Asks for news of flushes and of other subscribers, where the server allows it. */
   async subscribeToNews(unusedPrefix: string): Promise<void> {
-    // A flush sends no event, but it invalidates tracked keys, even those of an unused prefix.
-    const id = await this.connection.send<number>('client', ['id']).catch(ignoreRefusal);
-    if (id !== undefined) {
-      const args = ['tracking', 'on', 'redirect', id, 'bcast', 'prefix', toArgument(unusedPrefix)];
-      await this.connection.send('client', args).catch(ignoreRefusal);
-    }
+    this.unusedPrefix = unusedPrefix;
+    await this.trackFlushes(this.connection);
     for (const channel of [FLUSH_CHANNEL, CONTROL_CHANNEL]) {
       await this.subscribe({ command: 'subscribe', names: [channel] });
     }
@@ -85,6 +82,50 @@ export class Subscription {
     if (this.fieldFlag) this.connection.close();
   }
 
+  /**
+   * Moves to a new socket and misses nothing, which is how a subscriber gets to use a new token.
+   * That takes the control channel. Without it, the socket stays until the server ends it.
+   */
+  async move(open: () => Promise<Connection>, commands: Connection): Promise<void> {
+    if (!this.canMove) return;
+    const { connection } = this;
+    const other = await open();
+    const handover = new Handover(this.receive);
+    connection.onMessage(handover.fromOld);
+    other.onMessage(handover.fromNew);
+    try {
+      await this.trackFlushes(other);
+      for (const { command, names } of this.granted.values()) {
+        await other.send(command, names.map(toArgument));
+      }
+      const args = [CONTROL_CHANNEL, handover.marker];
+      this.canMove = (await commands.send('publish', args).catch(ignoreRefusal)) !== undefined;
+      if (!this.canMove || !(await other.life.within(HANDOVER_MS, handover.joined))) return;
+      if (!other.life.ended) connection.swapSockets(other);
+    } finally {
+      await other.retire(connection.error);
+      // After this, the socket that stays has brought all that the other one did.
+      await connection.ping();
+      connection.onMessage(this.receive);
+    }
+  }
+
+  /** A flush sends no event, but it invalidates tracked keys, even those of an unused prefix. */
+  private async trackFlushes(connection: Connection): Promise<void> {
+    const id = await connection.send<number>('client', ['id']).catch(ignoreRefusal);
+    if (id === undefined) return;
+    const args = [
+      'tracking',
+      'on',
+      'redirect',
+      id,
+      'bcast',
+      'prefix',
+      toArgument(this.unusedPrefix),
+    ];
+    await connection.send('client', args).catch(ignoreRefusal);
+  }
+
   private async subscribeTo(kind: ChannelKind): Promise<boolean> {
     for (const channels of this.plan.choices(kind)) {
       if (!(await this.subscribe(channels))) continue;
@@ -100,7 +141,7 @@ export class Subscription {
     if (names.length === 0 || this.granted.has(request)) return true;
     try {
       await this.connection.send(command, names.map(toArgument));
-      this.granted.add(request);
+      this.granted.set(request, { command, names });
       return true;
     } catch (error) {
       if (!hasCode(error, 'REFUSED')) throw error;
@@ -111,7 +152,7 @@ export class Subscription {
     }
   }
 
-  private receive(channel: Buffer, payload: Buffer | null): void {
+  private readonly receive: Receiver = (channel, payload) => {
     if (this.connection.life.ended) return;
     // Notification channels go on "__keyspace@", "__keyevent@" or "__subkey".
     if (channel[10] !== 0x40 && channel[2] !== 0x73) {
@@ -122,7 +163,7 @@ export class Subscription {
     const message = parseMessage(channel, payload!);
     if (!message) this.events.malformed();
     else if (this.takes(message)) this.events.message(message);
-  }
+  };
 
   private takes({ kind, type }: Message): boolean {
     if (this.fieldFlag && type === 'hexpired') return kind === 'fields';

@@ -1,9 +1,12 @@
 import type { Cluster, RedisOptions } from 'ioredis';
 import { about, ignoreRefusal, isTransient, KeyspaceError } from '../core/errors.js';
-import { addressOf, type ConnectionSource } from './connection-source.js';
-import { Connection, translate } from './connection.js';
+import { addressOf, mapAddress } from './addresses.js';
+import type { ConnectionSource } from './connection-source.js';
+import { Connection } from './connection.js';
+import { resolveSeeds } from './ioredis-internals.js';
 import type { Lifetime } from '../core/lifetime.js';
 import type { Primary } from './primary.js';
+import { translate } from './replies.js';
 import { SLOT_COUNT } from './slots.js';
 import { Topology } from './topology.js';
 
@@ -20,16 +23,13 @@ interface SlotMap {
   askedHost?: string;
 }
 
-/** Private to ioredis, which alone knows the seeds: their forms, DNS and SRV records. */
-interface SeedResolver {
-  resolveStartupNodeHostnames(): Promise<RedisOptions[]>;
-}
-
 export class ClusterTopology extends Topology {
   private readonly owners = Array.from<Primary | undefined>({ length: SLOT_COUNT });
   private byAnnouncedAddress = new Map<string, Primary>();
   /** ioredis lets each seed have options of its own, such as a password. */
   private readonly seedOptions = new Map<string, RedisOptions>();
+  /** The primary whose answer was last believed. */
+  private informant: Primary | undefined;
   private confirmedAt = 0;
   /** The owners at the last poll, without what redirections have told since. */
   private polledOwners: (Primary | undefined)[] = [];
@@ -80,14 +80,19 @@ export class ClusterTopology extends Topology {
    */
   private async askPrimaries(): Promise<SlotMap | undefined> {
     let doubtful: SlotMap | undefined;
-    for (const { connection, options } of this.primaries) {
-      if (!connection) continue;
+    const { informant, primaries } = this;
+    for (const primary of new Set([...primaries.filter((p) => p === informant), ...primaries])) {
+      const { connection, problem, host } = primary;
+      if (!connection || problem) continue;
       const replies = Promise.all([
-        readSlots(connection, options),
+        readSlots(connection, host),
         connection.send<string>('cluster', ['info']).catch(ignoreRefusal),
       ]).catch(() => undefined);
       const [map, info] = (await this.life.within(POLL_MS, replies)) ?? [];
-      if (map && !info?.includes('cluster_state:fail')) return map;
+      if (map && !info?.includes('cluster_state:fail')) {
+        this.informant = primary;
+        return map;
+      }
       doubtful ??= map;
     }
     return doubtful;
@@ -95,14 +100,14 @@ export class ClusterTopology extends Topology {
 
   /** On connections of our own, because ioredis's hide why they fail, and outlive a shutdown. */
   private async askSeeds(): Promise<SlotMap> {
-    const seeds = await (this.template as unknown as SeedResolver)
-      .resolveStartupNodeHostnames()
-      .catch((error: Error) => Promise.reject(translate(error, 'UNAVAILABLE')));
+    const seeds = await resolveSeeds(this.template).catch((error: Error) =>
+      Promise.reject(translate(error, 'UNAVAILABLE')),
+    );
     const visit = this.life.child();
     const answers = seeds.map(async (seed) => {
       this.seedOptions.set(addressOf(seed), seed);
       const connection = new Connection({ ...this.source.options, ...seed }, visit);
-      return readSlots(await connection.open(), seed);
+      return readSlots(await connection.open(), seed.host);
     });
     try {
       return await Promise.any(answers);
@@ -120,15 +125,12 @@ export class ClusterTopology extends Topology {
     this.byAnnouncedAddress = new Map();
     this.owners.fill(undefined);
     for (const [first, last, [host, port, id]] of ranges) {
-      const endpoint = this.translateAddress(host || askedHost, port);
+      const endpoint = mapAddress(this.template.options.natMap, host || askedHost, port);
       const address = addressOf(endpoint);
       const primary =
         current.get(address) ??
         previous.find((known) => known.address === address) ??
-        this.createPrimary(
-          { ...this.source.options, ...this.seedOptions.get(address), ...endpoint },
-          id,
-        );
+        this.createPrimary({ ...this.seedOptions.get(address), ...endpoint }, id);
       primary.id = id;
       current.set(address, primary);
       this.byAnnouncedAddress.set(`${host ?? ''}:${port}`, primary);
@@ -153,16 +155,9 @@ export class ClusterTopology extends Topology {
     this.polledOwners = [...this.owners];
     for (const primary of grown) this.emit('grown', primary);
   }
-
-  private translateAddress(host: string | undefined, port: number): RedisOptions {
-    const { natMap } = this.template.options;
-    const announced = `${host}:${port}`;
-    const mapped = typeof natMap === 'function' ? natMap(announced) : natMap?.[announced];
-    return mapped ?? { host, port };
-  }
 }
 
-async function readSlots(connection: Connection, { host }: RedisOptions): Promise<SlotMap> {
+async function readSlots(connection: Connection, host?: string): Promise<SlotMap> {
   const ranges = await connection.send<SlotRange[]>('cluster', ['slots']);
   if (ranges.length === 0) throw new KeyspaceError('UNAVAILABLE', 'no slot has a primary yet');
   return { ranges, askedHost: host };

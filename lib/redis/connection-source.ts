@@ -1,51 +1,76 @@
-import { type Cluster, Redis, type RedisOptions } from 'ioredis';
+import { Cluster, type ClusterNode, type ClusterOptions, Redis, type RedisOptions } from 'ioredis';
 import { type Bytes, toBytes } from '../core/bytes.js';
-import { KeyspaceError } from '../core/errors.js';
+import { checkAddresses, checkMembers, checkSentinels, seedUrl } from './connection-check.js';
+import type { SocketOptions } from './connection.js';
+import type { RedisCredentials } from './login.js';
+import { optionsOfUrl } from './url.js';
 
-/** A URL, ioredis options, or a client that serves as a template and is itself never used. */
-export type RedisConnection = string | RedisOptions | Redis | Cluster;
+type UrlOptions = RedisOptions & { url?: string };
+type SeedOptions = ClusterOptions & { cluster: ClusterNode[] };
+
+/**
+ * A URL or a socket's path; ioredis options, with or without a `url`; a Cluster's seeds and
+ * options; or a client that serves as a template and is itself never used.
+ */
+export type RedisConnection = string | UrlOptions | SeedOptions | Redis | Cluster;
 
 export interface ConnectionSource {
-  options: RedisOptions;
+  /** Read it for each socket: it has the password that the app's options or client have now. */
+  readonly options: SocketOptions;
   cluster?: Cluster;
   db: number;
   keyPrefix: Bytes;
 }
 
-export function resolveConnection(connection: RedisConnection = {}): ConnectionSource {
-  checkAddresses(connection);
-  const template = toTemplate(connection);
-  const keyPrefix = toBytes(template.options.keyPrefix ?? '');
+export function resolveConnection(
+  connection: RedisConnection = {},
+  credentials?: RedisCredentials,
+): ConnectionSource {
+  const given = typeof connection === 'string' ? { url: connection } : connection;
   // The app's ioredis may be another copy than ours, so `instanceof` would not tell.
-  if (template.isCluster) {
-    const cluster = template as Cluster;
-    return { options: cluster.options.redisOptions ?? {}, cluster, db: 0, keyPrefix };
-  }
-  const { options } = template as Redis;
-  return { options, db: options.db ?? 0, keyPrefix };
+  const template = 'duplicate' in given ? given : toTemplate(given);
+  checkAddresses(template);
+  const cluster = template.isCluster ? (template as Cluster) : undefined;
+  const nodeOptions = (options: object): RedisOptions =>
+    (cluster ? (options as ClusterOptions).redisOptions : options) ?? {};
+  return {
+    get options() {
+      const options = nodeOptions(template.options);
+      const { username, password } = given === template ? options : nodeOptions(given);
+      return { ...options, ...defined({ username, password }), credentials };
+    },
+    cluster,
+    db: cluster ? 0 : ((template as Redis).options.db ?? 0),
+    keyPrefix: toBytes(template.options.keyPrefix ?? ''),
+  };
 }
 
-function checkAddresses(connection: RedisConnection): void {
-  if (typeof connection === 'string') return;
-  // The seeds are private to a Cluster. Those that are text are parsed as URLs.
-  const { startupNodes = [] } = connection as { startupNodes?: RedisOptions[] };
-  const options = ('duplicate' in connection ? connection.options : connection) as RedisOptions;
-  const { sentinels, name } = options;
-  const refuse = (problem: string) => new KeyspaceError('INVALID_INPUT', `connection ${problem}`);
-  if (sentinels && !(Array.isArray(sentinels) && sentinels.length > 0 && name)) {
-    throw refuse('for Sentinel needs a list of `sentinels` and the `name` of their primary');
-  }
-  // Errors name the host, so this one must not get that far: it may hold a password.
-  if ([options, ...(sentinels ?? []), ...startupNodes].some((a) => /@|:\/\//.test(a?.host ?? ''))) {
-    throw refuse('has a URL as a `host`; give only the name there, or the URL in place of options');
-  }
+function toTemplate(given: UrlOptions | SeedOptions): Redis | Cluster {
+  checkMembers(given);
+  if ('cluster' in given) return toCluster(given);
+  checkSentinels(given);
+  const { url, ...options } = given;
+  return new Redis({ ...(url && optionsOfUrl(url)), ...defined(options), lazyConnect: true });
 }
 
-function toTemplate(connection: RedisConnection): Redis | Cluster {
-  if (typeof connection === 'string') return new Redis(connection, { lazyConnect: true });
-  return 'duplicate' in connection ? connection : new Redis({ ...connection, lazyConnect: true });
+function toCluster({ cluster, ...options }: SeedOptions): Cluster {
+  const urls = cluster.map((seed) => (typeof seed === 'string' ? optionsOfUrl(seedUrl(seed)) : {}));
+  const seeds = cluster.map((seed, index) =>
+    typeof seed === 'string' ? { host: urls[index].host, port: urls[index].port } : seed,
+  );
+  // What a seed's URL says holds for every node, not only for that one.
+  const { username, password, tls } = urls.find((url) => url.password || url.tls) ?? {};
+  return new Cluster(seeds, {
+    // A certificate names the host, so the name is not replaced by its IP address.
+    dnsLookup: (host, done) => done(null, host),
+    ...defined(options),
+    redisOptions: { username, password, tls, ...defined(options.redisOptions ?? {}) },
+    lazyConnect: true,
+  });
 }
 
-export function addressOf({ sentinels, name, path, host, port }: RedisOptions): string {
-  return (sentinels ? name : path) || `${host}:${port}`;
+/** Without the members that are `undefined`, as unset variables of the environment leave them. */
+function defined<Options extends object>(options: Options): Partial<Options> {
+  const entries = Object.entries(options).filter(([, value]) => value !== undefined);
+  return Object.fromEntries(entries) as Partial<Options>;
 }

@@ -1,73 +1,42 @@
-import { Redis, type RedisOptions } from 'ioredis';
-import {
-  asKeyspaceError,
-  hasCode,
-  ignoreRefusal,
-  KeyspaceError,
-  messageOf,
-} from '../core/errors.js';
-import { Lifetime } from '../core/lifetime.js';
+import type { Redis, RedisOptions } from 'ioredis';
+import { hasCode, KeyspaceError, refusesWrites } from '../core/errors.js';
+import type { Lifetime } from '../core/lifetime.js';
+import { createClient } from './client.js';
+import { authArguments, type LoginOptions } from './login.js';
+import { loginFailed, translate } from './replies.js';
 
 export type Argument = string | number | Buffer;
+export type SocketOptions = RedisOptions & LoginOptions;
 
 const HEARTBEAT_MS = 2000;
 const SILENT_BEATS = 3;
-
-/**
- * The module does its own reconnecting, so that it knows of every break and no command runs twice.
- * The rest undoes options that would change replies or keys.
- */
-const OVERRIDES: RedisOptions = {
-  lazyConnect: true,
-  retryStrategy: null,
-  sentinelRetryStrategy: () => null,
-  reconnectOnError: null,
-  disconnectTimeout: 0,
-  enableReadyCheck: false,
-  enableAutoPipelining: false,
-  commandTimeout: undefined,
-  socketTimeout: undefined,
-  showFriendlyErrorStack: false,
-  disableClientInfo: true,
-  maintNotifications: 'disabled',
-  protocol: 2,
-  replyMapping: 'legacy',
-  stringNumbers: false,
-  keyPrefix: '',
-  db: 0,
-  role: 'master',
-  readOnly: false,
-  monitor: false,
-};
-
-/** Replies that say "not now" or "not here". The command has not run. */
-const NOT_NOW = /^(LOADING|BUSY|MASTERDOWN|CLUSTERDOWN|TRYAGAIN|MOVED|ASK|ERR max number of) /;
-/** Neither Redis nor the network causes these. */
-const PROGRAM_ERROR = /^(Type|Range|Reference|Syntax)Error$/;
-const BAD_LOGIN = /^(WRONGPASS|NOAUTH) |^ERR invalid password/;
+export const NO_REPLY = `no reply for ${(SILENT_BEATS * HEARTBEAT_MS) / 1000} s`;
+/** Entra hands out the next token five minutes before the last runs out, and wants it within two. */
+const RENEW_MS = 60_000;
+const NEEDS_NO_LOGIN = /no password is set|without any password configured/;
 
 /** One socket to Redis, from its opening to its first failure. */
 export class Connection {
-  readonly client: Redis;
+  client: Redis;
   readonly life: Lifetime;
   /** Why it ended. */
   error = new KeyspaceError('UNAVAILABLE', 'the connection was closed');
   /** All that the server sent before this moment of `performance.now()` has arrived. */
   confirmedAt = performance.now();
+  /** There is a newer token, which a subscribed socket cannot send: Redis takes no `AUTH` there. */
+  hasOldLogin = false;
+  private login = '';
   private corked = false;
   private isRetired = false;
+  private onSilence = (): void => this.close(new KeyspaceError('UNAVAILABLE', NO_REPLY));
 
-  constructor(options: RedisOptions, parent: Lifetime) {
-    const client = new Redis({
-      ...options,
-      sentinelCommandTimeout: options.sentinelCommandTimeout ?? HEARTBEAT_MS,
-      ...OVERRIDES,
-    });
-    this.client = client;
+  constructor(
+    private readonly options: SocketOptions,
+    parent: Lifetime,
+  ) {
+    this.client = this.own(createClient(options));
     this.life = parent.child();
-    this.life.onEnd(() => client.disconnect());
-    client.on('error', (error) => this.close(translate(error, 'UNAVAILABLE')));
-    client.on('end', () => this.life.end());
+    this.life.onEnd(() => this.client.disconnect());
   }
 
   /** The address at the other end, which Sentinel and DNS can change between connections. */
@@ -78,20 +47,39 @@ export class Connection {
   async open(db = 0): Promise<this> {
     if (this.life.ended) throw this.error;
     this.watchForSilence();
-    await Promise.race([this.client.connect().catch(() => this.life.end()), this.life.whenEnded()]);
     try {
+      await Promise.race([this.connect(db), this.life.whenEnded()]);
       if (this.life.ended) throw this.error;
-      await this.select(db);
       return this;
     } catch (error) {
       this.life.end();
-      throw error;
+      throw hasCode(error, 'OUTCOME_UNKNOWN') ? this.error : error;
     }
+  }
+
+  /** From now on silence does not end it. `listener` gets a span that lasts until the next byte. */
+  tolerateSilence(listener: (silence: Lifetime) => void): void {
+    this.onSilence = () => {
+      const silence = this.life.child();
+      this.client.stream.once('data', () => silence.end());
+      listener(silence);
+    };
   }
 
   /** Call it once at most. A user of database 0 needs no leave to select. */
   async select(db: number): Promise<void> {
     if (db !== 0) await this.send('select', [db]);
+  }
+
+  /** Gives the socket's messages to this listener, and no longer to an earlier one. */
+  onMessage(listener: (channel: Buffer, payload: Buffer) => void): void {
+    this.client
+      .removeAllListeners('messageBuffer')
+      .removeAllListeners('pmessageBuffer')
+      .on('messageBuffer', listener)
+      .on('pmessageBuffer', (_: string, channel: Buffer, payload: Buffer) =>
+        listener(channel, payload),
+      );
   }
 
   /** Strings in the reply are text. */
@@ -109,7 +97,10 @@ export class Connection {
   /** Resolves once everything that the server sent before has arrived. A refusal proves it too. */
   async ping(): Promise<void> {
     const sentAt = performance.now();
-    await this.send('ping').catch(ignoreRefusal);
+    await this.send('ping').catch((error: KeyspaceError) => {
+      // A server that cannot save refuses `PING` as well as writes, but still sends events.
+      if (error.code !== 'REFUSED' && !refusesWrites(error)) throw error;
+    });
     this.confirmedAt = sentAt;
   }
 
@@ -126,6 +117,49 @@ export class Connection {
     this.error = new KeyspaceError('UNAVAILABLE', error.message);
     await replied;
     this.life.end();
+  }
+
+  /** Goes on over the other's socket, which in turn gets this one's, to retire with. */
+  swapSockets(other: Connection): void {
+    [this.client, other.client] = [this.own(other.client), other.own(this.client)];
+    [this.login, this.hasOldLogin] = [other.login, false];
+  }
+
+  private own(client: Redis): Redis {
+    return client
+      .removeAllListeners('error')
+      .removeAllListeners('end')
+      .on('error', (error) => this.close(translate(error, 'UNAVAILABLE')))
+      .on('end', () => this.life.end());
+  }
+
+  private async connect(db: number): Promise<void> {
+    const { credentials, connectionName } = this.options;
+    const login = await authArguments(this.options);
+    if (this.life.ended) return;
+    await this.client.connect().catch(() => this.life.end());
+    await this.logIn(login);
+    if (credentials) this.repeat(RENEW_MS, () => this.renewLogin());
+    if (connectionName) this.send('client', ['setname', connectionName]).catch(() => undefined);
+    await this.select(db);
+  }
+
+  /** Not through `send`: a socket whose new token is refused goes on with the old one. */
+  private async logIn(login: string[]): Promise<void> {
+    if (login.length === 0 || this.life.ended) return;
+    await this.client.call('auth', login).catch((cause: Error) => {
+      const error = translate(cause, 'OUTCOME_UNKNOWN');
+      if (error.code !== 'REFUSED') throw error;
+      if (!NEEDS_NO_LOGIN.test(error.message)) throw loginFailed(error.message);
+    });
+    this.login = login.join(' ');
+  }
+
+  private async renewLogin(): Promise<void> {
+    const login = await authArguments(this.options);
+    if (login.join(' ') === this.login) return;
+    if (this.client.mode === 'subscriber') this.hasOldLogin = true;
+    else await this.logIn(login);
   }
 
   /** Commands of one tick leave in one write. */
@@ -156,30 +190,18 @@ export class Connection {
   /** Counts beats, not time, so that a stall of this process is not blamed on the link. */
   private watchForSilence(): void {
     let [bytesRead, silentBeats] = [0, 0];
-    const timer = setInterval(() => {
+    this.repeat(HEARTBEAT_MS, async () => {
       const read = this.client.stream?.bytesRead ?? 0;
       silentBeats = read === bytesRead ? silentBeats + 1 : 0;
       bytesRead = read;
-      if (silentBeats === SILENT_BEATS) {
-        const seconds = (SILENT_BEATS * HEARTBEAT_MS) / 1000;
-        this.close(new KeyspaceError('UNAVAILABLE', `no reply for ${seconds} s`));
-      } else if (this.client.status === 'ready') {
-        this.ping().catch(() => undefined);
-      }
-    }, HEARTBEAT_MS);
+      if (silentBeats === SILENT_BEATS) this.onSilence();
+      else if (this.client.status === 'ready') await this.ping();
+    });
+  }
+
+  /** A failure is left to the next turn. */
+  private repeat(intervalMs: number, task: () => Promise<void>): void {
+    const timer = setInterval(() => void task().catch(() => undefined), intervalMs);
     this.life.onEnd(() => clearInterval(timer));
   }
-}
-
-/** Builds a new error, because ioredis's own and Redis's text can quote the arguments. */
-export function translate(cause: Error, ifLost: 'UNAVAILABLE' | 'OUTCOME_UNKNOWN'): KeyspaceError {
-  if (PROGRAM_ERROR.test(cause.name)) return asKeyspaceError(cause);
-  const text = messageOf(cause) || (cause as NodeJS.ErrnoException).code || cause.name;
-  const message = text.replace(/, with args beginning with.*/s, '');
-  if (BAD_LOGIN.test(message)) {
-    const fix = 'Check the username and password in `connection`';
-    return new KeyspaceError('MISCONFIGURED', `the login failed (${message}). ${fix}`);
-  }
-  if (cause.name !== 'ReplyError') return new KeyspaceError(ifLost, message);
-  return new KeyspaceError(NOT_NOW.test(message) ? 'UNAVAILABLE' : 'REFUSED', message);
 }

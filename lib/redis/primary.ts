@@ -1,23 +1,27 @@
 import type { RedisOptions } from 'ioredis';
 import { about, asKeyspaceError, hasCode, ignoreRefusal, KeyspaceError } from '../core/errors.js';
-import type { ServerVersion } from '../core/server-version.js';
+import { checkSupported, type ServerVersion } from '../core/server-version.js';
 import { Signal } from '../core/signal.js';
 import type { NodeStatus } from '../core/status.js';
+import { addressOf } from './addresses.js';
 import { Clock } from './clock.js';
-import { addressOf } from './connection-source.js';
-import { Connection } from './connection.js';
+import type { ConnectionSource } from './connection-source.js';
+import { Connection, NO_REPLY } from './connection.js';
 import { type Lifetime, reconnectDelay } from '../core/lifetime.js';
 import { type Identity, readIdentity, readRole } from './identity.js';
 import { Scanner } from './scanner.js';
+import type { Sentinels } from './sentinels.js';
+import { outwaitStall } from './stall.js';
 
 const CHECK_MS = 5000;
 /** One name can lead to a primary and to its replicas by turns, so a wrong socket is replaced. */
 const TRIES_BY_NAME = 20;
 
 export interface PrimaryContext {
-  db: number;
-  isCluster: boolean;
-  changed(primary: Primary): void;
+  source: ConnectionSource;
+  sentinels?: Sentinels;
+  connected(primary: Primary): void;
+  changed(): void;
 }
 
 /** One primary, with a connection for commands that is reopened for as long as it lives. */
@@ -27,26 +31,34 @@ export class Primary {
   readonly scanner = new Scanner(this.clock);
   /** Set while commands can be sent. All other connections to the primary end with this one. */
   connection: Connection | undefined;
+  /** Also set while the server stalls, though `connection` stays open. */
   problem: KeyspaceError | undefined;
   server: ServerVersion | undefined;
   /** As the server last said. */
   isReplica = false;
   /** On the app's clock, a time at which it was still a primary. */
   confirmedAt = 0;
+  private silentSockets = 0;
   private runId: string | undefined;
   private readonly updated = new Signal();
   private otherDbs = new Map<number, Promise<Connection>>();
 
   constructor(
-    readonly options: RedisOptions,
+    /** What leads to this node, on top of the source's options. Sentinel changes it. */
+    private endpoint: RedisOptions,
     /** Its name in a Cluster, the same for every client; else empty. */
     public id: string,
     readonly life: Lifetime,
     private readonly context: PrimaryContext,
   ) {
-    this.address = addressOf(options);
+    const { options } = context.source;
+    this.address = context.sentinels ? options.name! : addressOf({ ...options, ...endpoint });
     this.problem = this.describe(new KeyspaceError('UNAVAILABLE', 'no reply yet'));
     void this.keepConnected();
+  }
+
+  get host(): string | undefined {
+    return this.endpoint.host;
   }
 
   /** The error, with this primary's address before it. */
@@ -74,8 +86,7 @@ export class Primary {
   async openBeside(main: Connection, db = 0): Promise<Connection> {
     const isSame = ({ isReplica, runId }: Identity) =>
       !isReplica && (!runId || !this.runId || runId === this.runId);
-    const options = { ...this.options, failoverDetector: false };
-    const { connection, identity } = await this.reach(options, main.life, this.tries, isSame);
+    const { connection, identity } = await this.reach(main.life, this.tries, isSame);
     try {
       if (!isSame(identity)) {
         const error = new KeyspaceError('UNAVAILABLE', 'the address now leads to another server');
@@ -83,6 +94,7 @@ export class Primary {
         throw error;
       }
       await connection.select(db);
+      this.waitOutStalls(connection);
       return connection;
     } catch (error) {
       connection.close();
@@ -93,7 +105,7 @@ export class Primary {
   async connectionTo(db: number): Promise<Connection> {
     const main = this.connection;
     if (!main) throw new KeyspaceError('UNAVAILABLE', 'not connected');
-    if (db === this.context.db) return main;
+    if (db === this.context.source.db) return main;
     if (!this.otherDbs.has(db)) this.otherDbs.set(db, this.connectBeside(main, db));
     return this.otherDbs.get(db)!;
   }
@@ -106,18 +118,29 @@ export class Primary {
 
   /** Sentinel and Cluster name the very node, so a second try would reach the same. */
   private get tries(): number {
-    return this.context.isCluster || this.options.sentinels ? 1 : TRIES_BY_NAME;
+    return this.failsOver ? 1 : TRIES_BY_NAME;
+  }
+
+  private get failsOver(): boolean {
+    return !!(this.context.source.cluster ?? this.context.sentinels);
+  }
+
+  private open(endpoint: RedisOptions, life: Lifetime): Promise<Connection> {
+    return new Connection({ ...this.context.source.options, ...endpoint }, life).open();
+  }
+
+  private async locate(life: Lifetime): Promise<RedisOptions> {
+    return (await this.context.sentinels?.locate(life)) ?? this.endpoint;
   }
 
   /** Opens sockets until one reaches the server that is meant. Failing that, it gives the last. */
   private async reach(
-    options: RedisOptions,
     life: Lifetime,
     tries: number,
     isMeant: (identity: Identity) => boolean,
   ): Promise<{ connection: Connection; identity: Identity }> {
     for (;;) {
-      const connection = await new Connection(options, life).open();
+      const connection = await this.open(this.endpoint, life);
       const identity = await readIdentity(connection).catch((error: unknown) => {
         connection.close();
         throw hasCode(error, 'OUTCOME_UNKNOWN') ? connection.error : error;
@@ -140,11 +163,11 @@ export class Primary {
     if (mode === 'sentinel') {
       return wrong('this is a Sentinel. Pass `{ sentinels, name }` as `connection`');
     }
-    if (mode === 'cluster' && !this.context.isCluster) {
-      return wrong('this is one node of a Cluster. Pass an ioredis Cluster as `connection`');
+    if (mode === 'cluster' && !this.context.source.cluster) {
+      return wrong('this is one node of a Cluster. Pass `{ cluster: seeds }` as `connection`');
     }
     if (!this.isReplica) return undefined;
-    return this.context.isCluster || this.options.sentinels
+    return this.failsOver
       ? new KeyspaceError('UNAVAILABLE', 'the server has become a replica')
       : wrong('this is a read-only replica, which sends no expiries. Connect to its primary');
   }
@@ -161,9 +184,13 @@ export class Primary {
 
   private async keepConnected(): Promise<void> {
     for (let failures = 0; !this.life.ended; failures++) {
+      const term = this.life.child();
       try {
         // An address that has just led to nothing but replicas gets one socket per round.
-        const connection = await this.connect(this.isReplica && failures > 1 ? 1 : this.tries);
+        const connection = await this.connect(
+          term,
+          this.isReplica && failures > 1 ? 1 : this.tries,
+        );
         failures = 0;
         this.update(connection);
         connection.life.onEnd(() => this.update(undefined, connection.error));
@@ -171,30 +198,34 @@ export class Primary {
       } catch (error) {
         this.update(undefined, error);
       }
+      term.end();
       await this.life.pause(reconnectDelay(failures));
     }
   }
 
-  private async connect(tries: number): Promise<Connection> {
+  /** Opens the connection for commands. It ends with `term`, which a failover ends. */
+  private async connect(term: Lifetime, tries: number): Promise<Connection> {
+    const { source, sentinels } = this.context;
     const askedAt = Date.now();
-    const options = { ...this.options, failoverDetector: true };
-    const { connection, identity } = await this.reach(
-      options,
-      this.life,
-      tries,
-      (i) => !i.isReplica,
-    );
+    this.endpoint = await this.locate(term);
+    sentinels?.onSwitch(term, this.endpoint, () => {
+      this.connection?.close(new KeyspaceError('UNAVAILABLE', 'Sentinel has chosen a new primary'));
+      term.end();
+    });
+    const { connection, identity } = await this.reach(term, tries, ({ isReplica }) => !isReplica);
     try {
       this.server = identity.server;
       this.runId = identity.runId;
+      checkSupported(identity.server);
       this.acceptRole(connection, identity, askedAt);
-      await connection.select(this.context.db).catch((error: unknown) => {
-        throw explainSelect(error, '`connection`', this.context.db);
+      await connection.select(source.db).catch((error: unknown) => {
+        throw explainSelect(error, '`connection`', source.db);
       });
       // A server that is still loading answers `HELLO`, but not `PING`.
       await Promise.all([connection.ping(), spareIdleTimes(connection)]);
       await this.clock.read(connection);
       if (connection.life.ended) throw connection.error;
+      this.waitOutStalls(connection);
       return connection;
     } catch (error) {
       connection.close();
@@ -210,12 +241,31 @@ export class Primary {
     }
   }
 
+  private waitOutStalls(connection: Connection): void {
+    const count = (change: number) => {
+      this.silentSockets += change;
+      if (!this.connection) return;
+      const stall = new KeyspaceError('UNAVAILABLE', NO_REPLY);
+      this.problem = this.silentSockets > 0 ? this.describe(stall) : undefined;
+      this.context.changed();
+    };
+    connection.tolerateSilence((silence) => {
+      count(1);
+      silence.onEnd(() => count(-1));
+      void outwaitStall(connection, silence, async (life) => {
+        await (await this.open(await this.locate(life), life)).ping();
+      });
+    });
+  }
+
   private update(connection: Connection | undefined, cause?: unknown): void {
     this.connection = connection;
     this.otherDbs = new Map();
     this.problem = connection ? undefined : this.describe(cause);
     this.updated.notify();
-    if (!this.life.ended) this.context.changed(this);
+    if (this.life.ended) return;
+    if (connection) this.context.connected(this);
+    this.context.changed();
   }
 }
 

@@ -6,7 +6,7 @@ import type { Connection } from './connection.js';
 import type { Lifetime } from '../core/lifetime.js';
 import { Signal } from '../core/signal.js';
 import { Primary } from './primary.js';
-import { withSentinelOverrides } from './sentinel-connector.js';
+import { Sentinels } from './sentinels.js';
 
 const RETRY_MS = 50;
 const MAX_REDIRECTS = 3;
@@ -47,7 +47,8 @@ export abstract class Topology extends EventEmitter<TopologyEvents> {
 
   /**
    * Runs commands on the slot's primary. While they provably have not run, it tries again for
-   * `patienceMs`; a lost reply is never retried here.
+   * `patienceMs`; a lost reply is never retried here. Once sent, they can wait for half a minute
+   * on a server that stalls.
    */
   async run<Result>(slot: number, patienceMs: number, commands: Commands<Result>): Promise<Result> {
     const giveUpAt = performance.now() + patienceMs;
@@ -55,7 +56,8 @@ export abstract class Topology extends EventEmitter<TopologyEvents> {
     for (let redirects = 0; ;) {
       const primary = target ?? this.owner(slot);
       let cause = primary?.problem ?? this.problem;
-      if (primary?.connection) {
+      // Commands wait out a stall here, where they can still be given up with a known outcome.
+      if (primary?.connection && !primary.problem) {
         try {
           if (primary !== this.owner(slot)) primary.connection.send('asking').catch(() => {});
           return await commands(primary.connection, primary);
@@ -86,14 +88,12 @@ export abstract class Topology extends EventEmitter<TopologyEvents> {
     );
   }
 
-  protected createPrimary(options: RedisOptions, id: string): Primary {
-    return new Primary(options, id, this.life.child(), {
-      db: this.source.db,
-      isCluster: this.isCluster,
-      changed: (primary) => {
-        if (primary.connection) this.emit('connected', primary);
-        this.emit('changed');
-      },
+  protected createPrimary(endpoint: RedisOptions, id: string, sentinels?: Sentinels): Primary {
+    return new Primary(endpoint, id, this.life.child(), {
+      source: this.source,
+      sentinels,
+      connected: (primary) => this.emit('connected', primary),
+      changed: () => this.emit('changed'),
     });
   }
 }
@@ -102,7 +102,9 @@ export abstract class Topology extends EventEmitter<TopologyEvents> {
 export class SingleTopology extends Topology {
   constructor(source: ConnectionSource, life: Lifetime) {
     super(source, life);
-    this.primaries = [this.createPrimary(withSentinelOverrides(source.options), '')];
+    const { sentinels, Connector } = source.options;
+    const finder = sentinels && !Connector ? new Sentinels(source, life) : undefined;
+    this.primaries = [this.createPrimary({}, '', finder)];
   }
 
   owner(): Primary {

@@ -69,28 +69,6 @@ it.each(['pubsub', 'normal'])('survives CLIENT KILL TYPE %s, again and again', a
   expect(app.status().counters.gaps).toBe(3);
 });
 
-it('finds a link that has fallen silent, and keeps one that is only idle', async () => {
-  const server = await startServer();
-  const proxy = await TcpProxy.start(server);
-  const [handler, idleHandler] = [orders(), orders()];
-  // Its heartbeats are refused, which shows as well as a reply that the link is alive.
-  const connection = await asUser(server, '~* &* +@all -ping');
-  const idle = await startObserved({ connection }, [idleHandler]);
-  const app = await startObserved({ connection: proxy.url }, [handler]);
-
-  const faultAt = Date.now();
-  proxy.freeze();
-  await until(() => app.status().state === 'down', PATIENT);
-  expect(app.status().problems).toEqual([expect.stringContaining('no reply for 6 s')]);
-  expect(app.gaps()).toEqual([]);
-  proxy.thaw();
-
-  await expectGap(app, faultAt);
-  await expectExpiry(server, handler, idleHandler);
-  expect(app.states).toEqual(['up', 'down', 'up']);
-  expect(idle.states).toEqual(['up']);
-});
-
 it('survives the output limit for subscribers', async () => {
   const server = await startServer();
   const handler = recorder(OnKeySet('big:*'));

@@ -69,7 +69,7 @@ describe('boot fails', () => {
 
   it.each([0, 1])('on one node of a Cluster, with db %i', async (db) => {
     const node = await startServer('', ['--cluster-enabled', 'yes']);
-    const message = 'this is one node of a Cluster. Pass an ioredis Cluster as `connection`';
+    const message = 'this is one node of a Cluster. Pass `{ cluster: seeds }` as `connection`';
     await expectMisconfigured(`${node.url}/${db}`, at(node) + message);
   });
 

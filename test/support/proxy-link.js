@@ -10,8 +10,9 @@ export class ProxyLink {
    * @param {import('node:net').Socket} server
    * @param {(request: Buffer) => (() => void) | undefined} claimDrop Gives a callback if this
    *   request's reply is to be dropped.
+   * @param {(reply: Buffer) => Buffer} [rewrite]
    */
-  constructor(client, server, claimDrop) {
+  constructor(client, server, claimDrop, rewrite = (reply) => reply) {
     this.#client = client;
     this.#server = server;
     /** Settles when both sockets have closed. */
@@ -19,14 +20,14 @@ export class ProxyLink {
 
     void this.#forward(client, server, (request) => {
       this.#replyDropped ??= claimDrop(request);
-      return true;
+      return request;
     });
-    void this.#forward(server, client, () => {
-      if (!this.#replyDropped) return true;
+    void this.#forward(server, client, (reply) => {
+      if (!this.#replyDropped) return rewrite(reply);
       client.destroy();
       // The reply may be to an earlier command. A half-close lets the server finish the rest.
       server.end();
-      return false;
+      return undefined;
     });
     void this.closed.then(() => this.#replyDropped?.());
   }
@@ -52,11 +53,12 @@ export class ProxyLink {
   }
 
   /** A frozen link holds back closes too, as a dead network does. */
-  async #forward(from, to, passes) {
+  async #forward(from, to, pass) {
     try {
       for await (const chunk of from.iterator({ destroyOnReturn: false })) {
         await this.#frozen?.thawed;
-        if (passes(chunk)) await new Promise((resolve) => to.write(chunk, resolve));
+        const passed = pass(chunk);
+        if (passed) await new Promise((resolve) => to.write(passed, resolve));
       }
       await this.#frozen?.thawed;
       to.end();

@@ -6,13 +6,20 @@ import { ProxyLink } from './proxy-link.js';
 
 const SOCKET_OPTIONS = { allowHalfOpen: true, noDelay: true };
 
+/**
+ * @typedef {object} ProxyOptions
+ * @property {(reply: Buffer) => Buffer} [rewrite] Changes each chunk that the server sends.
+ * @property {string} [localAddress] The address of this machine from which the server is reached.
+ */
+
 /** Stands between clients and a server, to break the network in chosen ways. */
 export class TcpProxy {
   host = HOST;
   /** Links that clients have opened so far, closed ones included. */
   acceptedCount = 0;
 
-  #target;
+  #targets;
+  #options;
   #reservation;
   #listener = createServer(SOCKET_OPTIONS, (socket) => this.#link(socket));
   /** @type {Set<ProxyLink>} */
@@ -20,9 +27,12 @@ export class TcpProxy {
   #freezeNewLinks = false;
   #drops = [];
 
-  /** @param {import('./redis-server.js').RedisServer} target */
-  static async start(target) {
-    const proxy = new TcpProxy(target, await reservePort());
+  /**
+   * @param {import('./redis-server.js').RedisServer} target
+   * @param {ProxyOptions} [options]
+   */
+  static async start(target, options = {}) {
+    const proxy = new TcpProxy(target, await reservePort(), options);
     onCleanup(() => proxy.stop());
     await proxy.accept();
     return proxy;
@@ -31,29 +41,31 @@ export class TcpProxy {
   /**
    * @param {import('./redis-server.js').RedisServer} target
    * @param {{ port: number, release: () => void }} reservation
+   * @param {ProxyOptions} options
    */
-  constructor(target, reservation) {
-    this.#target = target;
+  constructor(target, reservation, options) {
+    this.#targets = [target];
+    this.#options = options;
     this.#reservation = reservation;
     this.port = reservation.port;
   }
 
   get url() {
-    return this.#target.url.replace(/\d+$/, String(this.port));
+    return this.#targets[0].url.replace(/\d+$/, String(this.port));
   }
 
   /** The ioredis options that reach the server through this proxy. */
   get connection() {
-    return { ...this.#target.connection, port: this.port };
+    return { ...this.#targets[0].connection, port: this.port };
   }
 
   get linkCount() {
     return this.#links.size;
   }
 
-  /** New links lead to that server, as after a change of DNS. */
-  redirect(target) {
-    this.#target = target;
+  /** New links lead to that server, as after a change of DNS, or to those servers by turns. */
+  redirect(...targets) {
+    this.#targets = targets;
   }
 
   /** Stops forwarding without closing. With `newLinks: false`, a client that reconnects is served. */
@@ -105,9 +117,10 @@ export class TcpProxy {
   }
 
   #link(client) {
-    this.acceptedCount++;
-    const server = connect({ ...SOCKET_OPTIONS, host: this.#target.host, port: this.#target.port });
-    const link = new ProxyLink(client, server, (request) => this.#claimDrop(request));
+    const { host, port } = this.#targets[this.acceptedCount++ % this.#targets.length];
+    const { localAddress, rewrite } = this.#options;
+    const server = connect({ ...SOCKET_OPTIONS, host, port, localAddress });
+    const link = new ProxyLink(client, server, (request) => this.#claimDrop(request), rewrite);
     if (this.#freezeNewLinks) link.freeze();
     this.#links.add(link);
     void link.closed.then(() => this.#links.delete(link));
