@@ -42,6 +42,11 @@ export function checkSupported(server: ServerVersion | undefined): void {
   throw new KeyspaceError('MISCONFIGURED', message);
 }
 
+/** Whether it knows `CLIENT NO-TOUCH`, or may know it. */
+export function hasNoTouch(server: ServerVersion | undefined): boolean {
+  return !server || reaches(server, { Redis: '7.2', Valkey: '7.2' });
+}
+
 /** A server that does not tell its version is taken for the oldest that knows `d`. */
 export function knowsFlag(server: ServerVersion | undefined, letter: string): boolean {
   return reaches(server ?? { product: 'Redis', version: '6.2.2' }, SINCE[letter]);

@@ -41,6 +41,7 @@ export class NodeSubscriber {
   connection: Connection | undefined;
   /** Whether new deadlines are heard of, or must be found by scanning. */
   hearsDeadlines = false;
+  private subscription: Subscription | undefined;
   private ownProblem: KeyspaceError | undefined;
   private check: FlagCheck | undefined;
   private hearing: Hearing | undefined;
@@ -82,6 +83,11 @@ export class NodeSubscriber {
     };
   }
 
+  /** Subscribes `connection` to one of the module's own channels. */
+  listenTo(channel: Bytes, listener: (text: string) => void): Promise<void> {
+    return this.subscription!.listenTo(channel, listener);
+  }
+
   /** Has the keys looked at afresh, though no event was missed. */
   rescan(): void {
     if (this.period && this.connection) this.beginPeriod(this.connection);
@@ -116,10 +122,7 @@ export class NodeSubscriber {
         const rest = (this.rest = connection.life.child());
         await this.verify(subscription, commands.peer);
         if (connection.hasOldLogin) {
-          // After a failure the old socket still serves, and the next round tries again.
-          await subscription
-            .move(() => this.primary.openBeside(commands), commands)
-            .catch(() => {});
+          await subscription.move(() => this.primary.openBeside(commands), commands);
         }
         await rest.pause(CHECK_MS);
         rest.end();
@@ -160,6 +163,7 @@ export class NodeSubscriber {
     await subscription.subscribeToNews(`${context.ownKeyStart(primary)}unused`);
     if (connection.life.ended) throw connection.error;
     this.connection = connection;
+    this.subscription = subscription;
     this.check = new FlagCheck(primary, commands, subscription, {
       plan,
       configure: context.configure,

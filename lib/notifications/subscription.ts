@@ -1,4 +1,4 @@
-import { toArgument } from '../core/bytes.js';
+import { type Bytes, toArgument, toBytes } from '../core/bytes.js';
 import {
   type ChannelPlan,
   type Channels,
@@ -29,7 +29,9 @@ export class Subscription {
   refusal = '';
   private readonly granted = new Map<string, Channels>();
   private unusedPrefix = '';
+  private readonly listeners = new Map<Bytes, (text: string) => void>();
   private canMove = true;
+  private moving: Promise<unknown> | undefined;
   private takesK = false;
   private takesE = false;
   private fieldFlag: string | undefined;
@@ -49,6 +51,14 @@ export class Subscription {
     for (const channel of [FLUSH_CHANNEL, CONTROL_CHANNEL]) {
       await this.subscribe({ command: 'subscribe', names: [channel] });
     }
+  }
+
+  /** Adds one of the module's own channels, whose messages keep their place among the events. */
+  async listenTo(channel: Bytes, listener: (text: string) => void): Promise<void> {
+    while (this.moving) await this.moving;
+    this.listeners.set(channel, listener);
+    await this.connection.send('subscribe', [toArgument(channel)]);
+    this.granted.set(channel, { command: 'subscribe', names: [channel] });
   }
 
   /** Listens through the first of the kinds that the server allows, and through no other. */
@@ -88,7 +98,15 @@ export class Subscription {
    */
   async move(open: () => Promise<Connection>, commands: Connection): Promise<void> {
     if (!this.canMove) return;
+    // After a failure the old socket still serves, and the caller may try again.
+    await (this.moving = this.handOver(open, commands).catch(() => undefined));
+    this.moving = undefined;
+  }
+
+  private async handOver(open: () => Promise<Connection>, commands: Connection): Promise<void> {
     const { connection } = this;
+    // A subscription that is under way must be known before they are copied.
+    await connection.ping();
     const other = await open();
     const handover = new Handover(this.receive);
     connection.onMessage(handover.fromOld);
@@ -158,6 +176,7 @@ export class Subscription {
     if (channel[10] !== 0x40 && channel[2] !== 0x73) {
       if (payload === null) this.events.flush();
       else if (channel.toString() === CONTROL_CHANNEL) this.events.control(payload.toString());
+      else this.listeners.get(toBytes(channel))?.(payload.toString());
       return;
     }
     const message = parseMessage(channel, payload!);

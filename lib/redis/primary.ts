@@ -1,6 +1,6 @@
 import type { RedisOptions } from 'ioredis';
 import { about, asKeyspaceError, hasCode, ignoreRefusal, KeyspaceError } from '../core/errors.js';
-import { checkSupported, type ServerVersion } from '../core/server-version.js';
+import { checkSupported, hasNoTouch, type ServerVersion } from '../core/server-version.js';
 import { Signal } from '../core/signal.js';
 import type { NodeStatus } from '../core/status.js';
 import { addressOf } from './addresses.js';
@@ -178,7 +178,7 @@ export class Primary {
       throw error;
     });
     connection.life.onEnd(() => main.close(connection.error));
-    await spareIdleTimes(connection);
+    await this.spareIdleTimes(connection);
     return connection;
   }
 
@@ -222,7 +222,7 @@ export class Primary {
         throw explainSelect(error, '`connection`', source.db);
       });
       // A server that is still loading answers `HELLO`, but not `PING`.
-      await Promise.all([connection.ping(), spareIdleTimes(connection)]);
+      await Promise.all([connection.ping(), this.spareIdleTimes(connection)]);
       await this.clock.read(connection);
       if (connection.life.ended) throw connection.error;
       this.waitOutStalls(connection);
@@ -239,6 +239,12 @@ export class Primary {
       // A busy server is no reason to hang up; the other failures end the connection themselves.
       await Promise.allSettled([this.confirmRole(connection), this.clock.read(connection)]);
     }
+  }
+
+  /** So that the module's reads do not count as uses of a key when Redis picks one to evict. */
+  private async spareIdleTimes(connection: Connection): Promise<void> {
+    if (!hasNoTouch(this.server)) return;
+    await connection.send('client', ['no-touch', 'on']).catch(ignoreRefusal);
   }
 
   private waitOutStalls(connection: Connection): void {
@@ -267,11 +273,6 @@ export class Primary {
     if (connection) this.context.connected(this);
     this.context.changed();
   }
-}
-
-/** From Redis 7.2, the module's reads need not count as uses of a key when Redis picks one to evict. */
-async function spareIdleTimes(connection: Connection): Promise<void> {
-  await connection.send('client', ['no-touch', 'on']).catch(ignoreRefusal);
 }
 
 /** Names who asked for a database that the server lacks. Other errors stay as they are. */

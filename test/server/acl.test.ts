@@ -30,6 +30,7 @@ function rulesOf(user) {
 /** The rules in the first column of the page's table of optional grants. */
 const optionalRules = [...page.matchAll(/^\| `([+&~].+?)` /gm)]
   .map(([, rules]) => rules.replaceAll('\\|', '|'))
+  .filter((rules) => rules !== '+client|no-touch' || serverVersion.atLeast('7.2'))
   .join(' ');
 
 const commandsIn = (rules) => [...rules.matchAll(/\+(\w+)/g)].map(([, name]) => name);

@@ -2,7 +2,7 @@ import { OnKeySet } from '../../lib/index.js';
 import { recorder, startApp } from '../support/app.js';
 import { hurry } from '../support/hurry.js';
 import { RedisCluster, RedisSentinelSet, RedisServer, until } from '../support/index.js';
-import { expectBothHandlersToWork, PATIENT, startShop, template } from './shop.js';
+import { expectBothHandlersToWork, PATIENT, sorted, startShop, template } from './shop.js';
 
 const username = 'app';
 const sites = {};
@@ -85,7 +85,10 @@ test.each(['a URL', 'Sentinel', 'seeds'])(
     await allow(nodes, user, user);
     const credentials = () => Promise.resolve({ username: user, password: user });
     const handler = recorder(OnKeySet('{a}:*', { concurrency: 1 }));
-    const app = await startApp({ connection: connect({})[0], credentials }, [handler]);
+    const options = { connection: connect({})[0], credentials };
+    const sharers = [1, 2].map(() => recorder(OnKeySet('{a}:*', { shared: { group: 'one' } })));
+    const app = await startApp(options, [handler, sharers[0]]);
+    await startApp(options, [sharers[1]]);
     const client = site.client();
     const written = [];
     const write = () => client.set((written[written.length] = `{a}:${written.length}`), 1);
@@ -106,6 +109,9 @@ test.each(['a URL', 'Sentinel', 'seeds'])(
     await write();
     await handler.received(written.length);
     expect(handler.keys()).toEqual(written);
+    const shared = () => sharers.flatMap((sharer) => sharer.keys());
+    await until(() => shared().length >= written.length);
+    expect(sorted(shared())).toEqual(sorted(written));
     expect(app.gaps()).toEqual([]);
     await nodes[0].call('FLUSHALL');
     await until(() => app.gaps().length > 0);

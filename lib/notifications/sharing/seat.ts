@@ -109,7 +109,7 @@ export class Seat {
     this.isSolo = false;
     while (!connection.life.ended && !this.isLeaving) {
       try {
-        await connection.send('subscribe', [toArgument(channel)]);
+        await this.subscriber.listenTo(channel, (text) => this.hear({ type: 'note', text }));
         if (!this.isLeaving) await this.takePart(connection, channel);
         return;
       } catch (cause) {

@@ -1,4 +1,4 @@
-import { type Bytes, toBytes, toText } from '../../core/bytes.js';
+import { type Bytes, toText } from '../../core/bytes.js';
 import { CONTROL_CHANNEL } from '../../core/channels.js';
 import { KeyspaceError, show } from '../../core/errors.js';
 import type { MemoryBudget } from '../../core/memory-budget.js';
@@ -64,15 +64,8 @@ export class Sharing {
     const node = this.nodes.get(subscriber) ?? this.addNode(subscriber);
     if (node.connection === connection) return node.seats.forEach((seat) => seat.rescan());
     node.connection = connection;
-    const byChannel = new Map(
-      this.jobs.map((job, at) => [this.channelOf(job, subscriber), node.seats[at]]),
-    );
-    connection.client.on('messageBuffer', (channel: Buffer, payload: Buffer) => {
-      // The character after "__keyspace" tells the module's channels from those of events.
-      if (channel[10] !== 0x2d || connection.life.ended) return;
-      byChannel.get(toBytes(channel))?.hear({ type: 'note', text: payload.toString() });
-    });
-    await Promise.all([...byChannel].map(([channel, seat]) => seat.join(connection, channel)));
+    const channels = this.jobs.map((job) => this.channelOf(job, subscriber));
+    await Promise.all(node.seats.map((seat, at) => seat.join(connection, channels[at])));
   }
 
   hear(subscriber: NodeSubscriber, message: Message): void {
