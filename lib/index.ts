@@ -1,3 +1,4 @@
+export type { Around, HandlerCall } from './core/around.js';
 export type { DeadLetter, DeadLetterPage, DurableOptions, GroupStats } from './core/durable.js';
 export { KeyspaceError, type KeyspaceErrorCode } from './core/errors.js';
 export type { KeyEventType } from './core/event-types.js';
@@ -16,6 +17,7 @@ export type {
   ValueBuffer,
 } from './core/events.js';
 export { RetryLater, UnrecoverableError } from './core/handler-errors.js';
+export type { StandardSchema } from './core/schema.js';
 export type {
   KeyspaceCounters,
   KeyspaceState,
@@ -24,6 +26,7 @@ export type {
   QueueStatus,
 } from './core/status.js';
 export {
+  type ConnectionOptions,
   type DurableHandlerOptions,
   type HandlerDecorator,
   type HandlerOptions,
@@ -34,8 +37,10 @@ export {
   OnKeyEvent,
   OnKeyEvicted,
   OnKeyExpired,
+  OnKeyExpiring,
   OnKeySet,
   OnKeyspaceGap,
+  type ReminderOptions,
 } from './handlers/decorators.js';
 export { DurableGroups, type PageOptions } from './module/durable-groups.js';
 export { type Deadline, ExpiringKeys } from './module/expiring-keys.js';
@@ -45,6 +50,7 @@ export {
   KeyspaceNotificationsModule,
 } from './module/keyspace-notifications.module.js';
 export { KeyspaceSubscriber } from './module/keyspace-subscriber.js';
+export { getKeyspaceToken } from './module/tokens.js';
 export type { KeyspaceNotificationsOptions } from './engine/options.js';
 export type { RedisConnection } from './redis/connection-source.js';
 export type { RedisCredentials, RedisLogin } from './redis/login.js';

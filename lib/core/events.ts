@@ -94,6 +94,8 @@ export interface HandlerFailure {
   readonly event: unknown;
   /** False when a durable group will call the handler again for this event. */
   readonly isFinal: boolean;
+  /** The connection's `name`, if it has one. */
+  readonly connection?: string;
 }
 
 export const NO_PARAMS: Params = Object.freeze({});

@@ -43,6 +43,8 @@ export interface KeyspaceCounters {
 
 /** What the module can hear and has to do. Also the payload of `keyspace-notifications.status`. */
 export interface KeyspaceStatus {
+  /** The connection's `name`, if it has one. */
+  connection?: string;
   /** The state of the module as a whole. */
   state: KeyspaceState;
   /** Why the state is not `up`, a sentence each. */

@@ -26,6 +26,11 @@ export function optionsObject<Entries extends v.ObjectEntries>(entries: Entries)
 
 export const groupName = text(/^[\w.:-]{1,100}$/, '1 to 100 letters, digits, "_", "-", "." or ":"');
 
+/** It begins the names of Nest events, where a dot or the word `keyspace` would be ambiguous. */
+export const connectionName = v.optional(
+  text(/^(?!keyspace$)[\w-]{1,100}$/, '1 to 100 letters, digits, "_" or "-", and not "keyspace"'),
+);
+
 export function parse<Schema extends v.GenericSchema>(
   schema: Schema,
   input: unknown,

@@ -1,3 +1,4 @@
+import type { Dispatch } from '../core/dispatch.js';
 import type { DurableHandler, GroupAdmin, KeyWrite } from '../core/durable.js';
 import type { KeyspaceError } from '../core/errors.js';
 import type { Interest } from '../core/interest.js';
@@ -27,11 +28,12 @@ export interface Engine {
 
 export interface EngineContext {
   options: ResolvedOptions;
+  dispatch: Dispatch;
   reporter: Reporter;
   budget: MemoryBudget;
   /** The connection's database. */
   db: number;
-  /** For a write that comes before `start`. */
+  /** For a write that comes before `start`, which may bring more groups. */
   durableHandlers(): readonly DurableHandler[];
   /** Resolves when no non-durable handler or listener waits or runs. */
   idle(): Promise<void>;

@@ -1,10 +1,12 @@
 import { getHeapStatistics } from 'node:v8';
 import * as v from 'valibot';
+import type { Around } from '../core/around.js';
 import { FLAG_LETTERS, without } from '../core/flags.js';
 import { CONNECTION_RULE, isConnection } from '../redis/connection-check.js';
 import type { RedisConnection } from '../redis/connection-source.js';
 import type { RedisCredentials } from '../redis/login.js';
 import {
+  connectionName,
   flag,
   invalid,
   MAX_DB,
@@ -17,6 +19,12 @@ import {
 
 /** The options of `KeyspaceNotificationsModule.forRoot()`. */
 export interface KeyspaceNotificationsOptions {
+  /**
+   * Tells this server from the app's others. Decorators pick it with `{ connection: name }`, and
+   * `getKeyspaceToken()` gives its services.
+   * @default none
+   */
+  name?: string;
   /**
    * A URL, a socket's path, ioredis options (TLS, ACL and Sentinel too), `{ url, ...options }`,
    * `{ cluster: seeds, ...options }`, or a `Redis` or `Cluster` of ioredis. Such a client is a
@@ -51,10 +59,21 @@ export interface KeyspaceNotificationsOptions {
    */
   startUnhealthy?: boolean;
   /**
-   * Whether handlers run in this process. `ExpiringKeys` works either way.
+   * Whether handlers run in this process. `'plain'` runs those that every instance needs, and no
+   * group. `ExpiringKeys` works in any case.
    * @default true
    */
-  workers?: boolean;
+  workers?: boolean | 'plain';
+  /**
+   * Wraps every call of a handler: for a CLS context, a transaction or error reporting.
+   * @default none
+   */
+  around?: Around;
+  /**
+   * Milliseconds that shutdown waits for waiting and running handlers.
+   * @default 10_000
+   */
+  shutdownTimeoutMs?: number;
   /**
    * How the module's own keys begin, after the connection's `keyPrefix`. Handlers never see them.
    * @default 'keyspace:'
@@ -96,6 +115,7 @@ const addressSchema = v.object({
 const FLAGS_RULE = `made of the letters ${FLAG_LETTERS}`;
 
 const schema = optionsObject({
+  name: connectionName,
   connection: v.optional(v.custom<RedisConnection>(isConnection, CONNECTION_RULE)),
   credentials: v.optional(
     v.custom<RedisCredentials>(
@@ -116,7 +136,11 @@ const schema = optionsObject({
   ),
   bootTimeoutMs: v.optional(wholeNumber(1, MAX_TIMER_MS), 10_000),
   startUnhealthy: flag(false),
-  workers: flag(true),
+  workers: v.optional(v.union([v.boolean(), v.literal('plain')], "true, false or 'plain'"), true),
+  around: v.optional(
+    v.custom<Around>((input) => typeof input === 'function', 'a function (call, next) => next()'),
+  ),
+  shutdownTimeoutMs: v.optional(wholeNumber(1, MAX_TIMER_MS), 10_000),
   prefix: v.optional(text(/^[^{}]{1,100}$/, '1 to 100 characters, without braces'), 'keyspace:'),
   ledgerBudgetBytes: v.optional(wholeNumber(1)),
   writeTimeoutMs: v.optional(wholeNumber(1, MAX_TIMER_MS), 10_000),

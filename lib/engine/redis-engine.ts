@@ -60,7 +60,7 @@ export class RedisEngine implements Engine {
     this.durability = new Durability(this.topology, this.namespace, reporter, {
       db: source.db,
       intake: this.intake,
-      isWorker: options.workers,
+      isWorker: options.workers === true,
       budgetBytes: options.ledgerBudgetBytes,
       handlers: () => context.durableHandlers(),
       subscriberOf: (primary) => this.subscribers?.of(primary)?.connection,
@@ -137,10 +137,11 @@ export class RedisEngine implements Engine {
     const { options, budget } = this.context;
     const { durability, namespace, reporter } = this;
     const { db } = this.source;
-    const watching = durable.filter(({ watch }) => watch).map((group) => watchInterest(group, db));
+    const working = options.workers === true ? durable : [];
+    const watching = working.filter(({ watch }) => watch).map((group) => watchInterest(group, db));
     const interests = [...plain, ...watching];
     const onTime = (this.onTime = new OnTime(plain, namespace, reporter));
-    const jobs = sharedHandlerJobs(plain, reporter, (from) =>
+    const jobs = sharedHandlerJobs(plain, this.context.dispatch, reporter, (from) =>
       this.subscribers?.missed('overflow', from),
     );
     const changed = () => reporter.changed();
@@ -175,7 +176,7 @@ export class RedisEngine implements Engine {
   }
 
   private pass({ db, type, key, fields }: Message): void {
-    this.context.reporter.event(db, type, key, fields, true);
+    this.context.dispatch.event(db, type, key, fields, true);
   }
 
   private gateOf(subscriber: NodeSubscriber): RoleGate<Message> {

@@ -2,6 +2,7 @@ import type { DurableOptions } from '../core/durable.js';
 import type { KeyEventType } from '../core/event-types.js';
 import type {
   DurableExpiry,
+  DurableReminder,
   HashFieldExpiredEvent,
   KeyEvent,
   KeyExpiredEvent,
@@ -15,8 +16,17 @@ import { invalid } from '../core/validation.js';
  */
 export type KeyPattern = string | readonly string[];
 
+/** The option that every decorator takes. */
+export interface ConnectionOptions {
+  /**
+   * The `name` that the server was given in `forRoot()`.
+   * @default the connection without a name
+   */
+  connection?: string;
+}
+
 /** The options that all key decorators take. */
-export interface HandlerOptions {
+export interface HandlerOptions extends ConnectionOptions {
   /**
    * The database, or a list of them.
    * @default the connection's
@@ -33,16 +43,30 @@ export interface HandlerOptions {
    * @default true
    */
   onTime?: boolean;
-  /** Gives each event to one of the instances that have this group. Nothing is stored in Redis. */
+  /**
+   * Gives each event to one of the instances that have this group. Nothing is stored in Redis.
+   * @default none: every instance gets each event
+   */
   shared?: { group: string };
 }
 
 /** The options of a durable `@OnKeyExpired`. */
-export interface DurableHandlerOptions extends HandlerOptions {
+export interface DurableHandlerOptions<Data = unknown> extends HandlerOptions {
   /** Delivers each expiry to one instance, with its value, whatever was down at the deadline. */
-  durable: DurableOptions;
+  durable: DurableOptions<Data>;
   /** A durable group is on one instance already. */
   shared?: never;
+}
+
+/** The options of `@OnKeyExpiring`. */
+export interface ReminderOptions<Data = unknown> extends Pick<
+  HandlerOptions,
+  'connection' | 'concurrency'
+> {
+  /** How many milliseconds before a key's deadline the method is called. At least 1. */
+  beforeMs: number;
+  /** The group that delivers each reminder to one instance. */
+  durable: DurableOptions<Data>;
 }
 
 /** Fits only a method that can take an `Event`. */
@@ -55,13 +79,21 @@ export type HandlerDecorator<Event> = <Method extends (event: Event) => unknown>
 /** A decorator's arguments, unchecked until boot can name the handler. */
 export interface Declaration {
   /** Event names, or what stands for many. */
-  on: { types: unknown } | 'changes' | 'gaps';
+  on: { types: unknown } | 'changes' | 'reminders' | 'gaps';
   pattern?: unknown;
   options?: unknown;
 }
 
 /** A fixed string, so that the ESM and CommonJS builds find each other's handlers. */
 export const DECLARATIONS = 'nestjs-keyspace-notifications:declarations';
+
+/** The prototypes of all classes that have a handler, so that boot can name those it cannot find. */
+export const decoratedPrototypes = new Set<object>();
+
+/** The `connection` option, which is still unchecked. */
+export function connectionOf({ options }: Declaration): unknown {
+  return (options as ConnectionOptions | null | undefined)?.connection;
+}
 
 /** Kept by name rather than on the function, which another decorator may replace. */
 function declare<Event>(declaration: Declaration): HandlerDecorator<Event> {
@@ -71,6 +103,7 @@ function declare<Event>(declaration: Declaration): HandlerDecorator<Event> {
       throw invalid(String(name), 'a handler needs a name, not a symbol');
     const below = (Reflect.getOwnMetadata(DECLARATIONS, target, name) ?? []) as Declaration[];
     Reflect.defineMetadata(DECLARATIONS, [declaration, ...below], target, name);
+    if (Object.hasOwn(target, 'constructor')) decoratedPrototypes.add(target);
   };
 }
 
@@ -87,10 +120,10 @@ export function OnKeyEvent<Type extends KeyEventType>(
 }
 
 /** Calls the method on one instance when a key expires, and again until it succeeds. */
-export function OnKeyExpired(
+export function OnKeyExpired<Data = unknown>(
   pattern: KeyPattern,
-  options: DurableHandlerOptions,
-): HandlerDecorator<DurableExpiry>;
+  options: DurableHandlerOptions<Data>,
+): HandlerDecorator<DurableExpiry<Data>>;
 /**
  * Calls the method on every instance when a key expires.
  * @param pattern Default `'*'`.
@@ -101,6 +134,14 @@ export function OnKeyExpired(
 ): HandlerDecorator<KeyExpiredEvent>;
 export function OnKeyExpired(pattern?: KeyPattern, options?: HandlerOptions): unknown {
   return OnKeyEvent('expired', pattern, options);
+}
+
+/** Calls the method on one instance `beforeMs` before a key's deadline, once for each deadline. */
+export function OnKeyExpiring<Data = unknown>(
+  pattern: KeyPattern,
+  options: ReminderOptions<Data>,
+): HandlerDecorator<DurableReminder<Data>> {
+  return declare({ on: 'reminders', pattern, options });
 }
 
 /**
@@ -159,6 +200,6 @@ export function OnHashFieldExpired(
 }
 
 /** Calls the method at the end of any period in which events may have been missed, boot included. */
-export function OnKeyspaceGap(): HandlerDecorator<KeyspaceGap> {
-  return declare({ on: 'gaps' });
+export function OnKeyspaceGap(options?: ConnectionOptions): HandlerDecorator<KeyspaceGap> {
+  return declare({ on: 'gaps', options });
 }

@@ -1,19 +1,23 @@
 import { Inject, Injectable } from '@nestjs/common';
-import { ContextIdFactory, DiscoveryService, MetadataScanner, ModuleRef } from '@nestjs/core';
-import { EventEmitter2, OnEvent, type OnEventMetadata } from '@nestjs/event-emitter';
-import { type Declaration, DECLARATIONS } from './decorators.js';
+import { DiscoveryService, MetadataScanner } from '@nestjs/core';
+import { EventEmitter2 } from '@nestjs/event-emitter';
 import { invalid } from '../core/validation.js';
+import { type Declaration, DECLARATIONS, decoratedPrototypes } from './decorators.js';
+import { nestEventsOf, type Provider, providersOf } from './nest-internals.js';
 
-type Wrapper = ReturnType<DiscoveryService['getProviders']>[number];
 type Instance = Record<string, (event: unknown) => unknown>;
 
-/** A method that has one of our decorators, or `@OnEvent`. */
+/** A method that has one of our decorators or `@OnEvent`, or a function given to `register()`. */
 export interface FoundMethod {
   /** `Class.method`. */
   name: string;
   declarations: Declaration[];
   /** The names that it has `@OnEvent` for. */
   nestEvents: string[];
+  /** Whether `EventEmitterModule` finds it. It misses what a factory makes for each request. */
+  isSeenByNest: boolean;
+  /** Its class and the module that provides that. A registered function has neither. */
+  origin?: { prototype: object; module: Provider['module'] };
   call: (event: unknown) => unknown;
 }
 
@@ -25,39 +29,67 @@ export class Discovery {
     @Inject(MetadataScanner) private readonly scanner: MetadataScanner,
   ) {}
 
+  /** The token's instance in each module that provides it. */
+  instancesOf<Value>(token: unknown): Value[] {
+    const providers = this.discovery.getProviders().filter((provider) => provider.token === token);
+    return providers.map(({ instance }) => instance as Value);
+  }
+
   /** Never imported, only looked for: a second `EventEmitterModule` would split the app's events. */
   appEmitter(): EventEmitter2 | undefined {
-    return this.discovery.getProviders().find(({ token }) => token === EventEmitter2)?.instance;
+    return this.instancesOf<EventEmitter2>(EventEmitter2).at(0);
   }
 
   methods(): FoundMethod[] {
     // One object can be provided under several tokens.
-    const byInstance = new Map<unknown, Wrapper>();
-    for (const wrapper of [...this.discovery.getProviders(), ...this.discovery.getControllers()]) {
-      const { instance, isAlias } = wrapper;
-      if (instance && typeof instance === 'object' && !isAlias) byInstance.set(instance, wrapper);
-    }
-    return [...byInstance.values()].flatMap((wrapper) => this.methodsOf(wrapper));
+    const providers = new Map(providersOf(this.discovery).map((p) => [p.instance ?? p, p]));
+    return [...providers.values()].flatMap((provider) => this.methodsOf(provider));
   }
 
-  private methodsOf(wrapper: Wrapper): FoundMethod[] {
-    const prototype = Object.getPrototypeOf(wrapper.instance) as Instance | null;
+  /**
+   * Nest cannot tell what a factory returns before it has run. This gives the tokens of the
+   * factories that run for each request, and the classes with handlers that no provider explains.
+   */
+  unresolved(): { factories: unknown[]; classes: string[] } {
+    const providers = providersOf(this.discovery);
+    const known = providers.map(prototypeOf).filter((prototype) => !!prototype);
+    const isProvided = (decorated: object) =>
+      known.some((one) => one === decorated || Object.prototype.isPrototypeOf.call(decorated, one));
+    return {
+      factories: providers
+        .filter((p) => p.resolve && !p.instance && this.methodsOf(p).length === 0)
+        .map(({ token }) => token),
+      classes: [...decoratedPrototypes]
+        .filter((prototype) => !isProvided(prototype))
+        .map((prototype) => prototype.constructor.name),
+    };
+  }
+
+  private methodsOf(provider: Provider): FoundMethod[] {
+    const prototype = prototypeOf(provider);
     if (!prototype) return [];
     refuseStaticHandlers(prototype.constructor);
-    const nestKey = (OnEvent('') as MethodDecorator & { KEY: string }).KEY;
     return this.scanner.getAllMethodNames(prototype).flatMap((method) => {
       const declarations: Declaration[] =
         Reflect.getMetadata(DECLARATIONS, prototype, method) ?? [];
-      const listeners: OnEventMetadata[] = Reflect.getMetadata(nestKey, prototype[method]) ?? [];
-      if (declarations.length === 0 && listeners.length === 0) return [];
+      const nestEvents = nestEventsOf(prototype[method]);
+      if (declarations.length === 0 && nestEvents.length === 0) return [];
       return {
         name: `${prototype.constructor.name}.${method}`,
         declarations,
-        nestEvents: listeners.map(({ event }) => [event].flat().map(String).join('.')),
-        call: callerOf(wrapper, method),
+        nestEvents,
+        isSeenByNest: !!provider.instance,
+        origin: { prototype, module: provider.module },
+        call: callerOf(provider, method),
       };
     });
   }
+}
+
+/** Where a factory has not run yet, only a class as its token tells what it makes. */
+function prototypeOf({ instance, token, resolve }: Provider): Instance | undefined {
+  if (typeof instance === 'object') return Object.getPrototypeOf(instance) ?? undefined;
+  return resolve && typeof token === 'function' ? token.prototype : undefined;
 }
 
 function refuseStaticHandlers(type: unknown): void {
@@ -68,17 +100,19 @@ function refuseStaticHandlers(type: unknown): void {
   }
 }
 
-function callerOf(wrapper: Wrapper, method: string): FoundMethod['call'] {
-  if (wrapper.isDependencyTreeStatic() && !wrapper.isTransient) {
-    const instance = wrapper.instance as Instance;
-    return (event) => instance[method](event);
-  }
-  return async (event) => {
-    // The host module's own reference, since another module may use the same token.
-    const moduleRef = wrapper.host!.getProviderByKey<ModuleRef>(ModuleRef).instance;
-    const contextId = ContextIdFactory.create();
-    moduleRef.registerRequestByContextId(event, contextId);
-    const instance = await moduleRef.resolve<unknown, Instance>(wrapper.token, contextId);
-    return instance[method](event);
-  };
+function callerOf({ instance, resolve }: Provider, method: string): FoundMethod['call'] {
+  if (!resolve) return (event) => (instance as Instance)[method](event);
+  return async (event) => ((await resolve(event)) as Instance)[method](event);
+}
+
+/** The cause and the fix, if the two are one method of one class that is provided twice. */
+export function providedTwice(one: FoundMethod, other: FoundMethod): string | undefined {
+  if (one === other || one.name !== other.name || !one.origin) return undefined;
+  const { prototype, module } = one.origin;
+  if (prototype !== other.origin?.prototype) return undefined;
+  const { name } = prototype.constructor;
+  return module === other.origin.module
+    ? `${name} is provided twice by ${module.name}; make the second token an alias with useExisting`
+    : `${name} is provided by both ${other.origin.module.name} and ${module.name}; ` +
+        'provide it in one module, export it there, and import that module in the other';
 }

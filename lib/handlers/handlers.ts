@@ -2,10 +2,15 @@ import * as v from 'valibot';
 import type { DurableHandler } from '../core/durable.js';
 import { show } from '../core/errors.js';
 import { isChange, isEventType } from '../core/event-types.js';
+import { MAX_DELAY_MS } from '../core/handler-errors.js';
 import type { Interest } from '../core/interest.js';
+import type { Pattern } from '../core/pattern.js';
+import { isStandardSchema, type StandardSchema } from '../core/schema.js';
 import type { Declaration } from './decorators.js';
 import type { FoundMethod } from './discovery.js';
+import { GroupNames } from './group-names.js';
 import {
+  connectionName,
   flag,
   groupName,
   invalid,
@@ -29,7 +34,7 @@ interface PlainHandler {
 
 export interface Handlers {
   plain: PlainHandler[];
-  durable: DurableHandler[];
+  durable: (DurableHandler & { schema?: StandardSchema })[];
   gap: FoundMethod[];
 }
 
@@ -50,32 +55,56 @@ const patternsSchema = oneOrMore(
   "a glob such as 'order:*', or a list of them",
 );
 
+const durableSchema = optionsObject({
+  group: groupName,
+  attempts: v.optional(wholeNumber(1, 1e9), 30),
+  backoffMs: v.optional(wholeNumber(0), 1000),
+  leaseMs: v.optional(wholeNumber(100, MAX_TIMER_MS), 10_000),
+  timeoutMs: v.optional(wholeNumber(1, MAX_TIMER_MS), 300_000),
+  value: flag(true),
+  watch: flag(true),
+  schema: v.optional(
+    v.custom<StandardSchema>(isStandardSchema, 'a Standard Schema, such as one of zod or valibot'),
+  ),
+});
+
 const optionsSchema = optionsObject({
+  connection: connectionName,
   db: v.optional(oneOrMore(wholeNumber(0, MAX_DB), 'a whole number from 0, or a list of them')),
   concurrency: v.optional(wholeNumber(1)),
   onTime: flag(true),
   shared: v.optional(optionsObject({ group: groupName })),
-  durable: v.optional(
-    optionsObject({
-      group: groupName,
-      attempts: v.optional(wholeNumber(1, 1e9), 30),
-      backoffMs: v.optional(wholeNumber(0), 1000),
-      leaseMs: v.optional(wholeNumber(100, MAX_TIMER_MS), 10_000),
-      timeoutMs: v.optional(wholeNumber(1, MAX_TIMER_MS), 300_000),
-      value: flag(true),
-      watch: flag(true),
-    }),
-  ),
+  durable: v.optional(durableSchema),
 });
+
+const reminderSchema = optionsObject({
+  beforeMs: v.optional(wholeNumber(1, MAX_DELAY_MS)),
+  durable: v.optional(durableSchema),
+  concurrency: v.optional(wholeNumber(1)),
+  connection: connectionName,
+});
+
+const gapSchema = optionsObject({ connection: connectionName });
 
 /** Checks what the decorators were given, and fills in the defaults. */
 export function resolveHandlers(methods: readonly FoundMethod[], db: number): Handlers {
   const handlers: Handlers = { plain: [], durable: [], gap: [] };
+  const groups = new GroupNames();
   for (const method of methods) {
     const { name, call, declarations } = method;
     const interests: Interest[] = [];
     const limits: number[] = [];
-    for (const declaration of declarations.filter(({ on }) => on !== 'gaps')) {
+    for (const declaration of declarations) {
+      if (declaration.on === 'gaps') {
+        parse(gapSchema, declaration.options ?? {}, name, 'the options');
+        continue;
+      }
+      if (declaration.on === 'reminders') {
+        const reminder = resolveReminder(name, declaration);
+        groups.claim(reminder.durable.group, method, 'reminders');
+        handlers.durable.push(durableHandler(method, reminder));
+        continue;
+      }
       const { durable, concurrency, interest } = resolveDeclaration(name, declaration, db);
       if (!durable) {
         interests.push(interest);
@@ -83,14 +112,13 @@ export function resolveHandlers(methods: readonly FoundMethod[], db: number): Ha
         continue;
       }
       checkDurable(declaration, interest, db);
-      checkGroupIsFree(name, durable.group, handlers);
+      groups.claim(durable.group, method, 'durable expiries');
       const { patterns } = interest;
-      const limit = concurrency ?? DEFAULT_CONCURRENCY;
-      handlers.durable.push({ ...durable, name, call, patterns, concurrency: limit, beforeMs: 0 });
+      handlers.durable.push(durableHandler(method, { durable, patterns, concurrency }));
     }
     const concurrency = limits.length > 0 ? Math.min(...limits) : DEFAULT_CONCURRENCY;
     for (const group of new Set(interests.map(({ group }) => group))) {
-      if (group) checkGroupIsFree(name, group, handlers);
+      if (group) groups.claim(group, method, 'shared events');
       const ofGroup = interests.filter((interest) => interest.group === group);
       handlers.plain.push({ name, call, interests: ofGroup, concurrency });
     }
@@ -99,12 +127,50 @@ export function resolveHandlers(methods: readonly FoundMethod[], db: number): Ha
   return handlers;
 }
 
+/** What runs in this process. `'plain'` leaves out every group, shared or durable. */
+export function runningHandlers(all: Handlers, workers: true | 'plain'): Handlers {
+  if (workers === true) return all;
+  return { ...all, plain: all.plain.filter(({ interests }) => !interests[0].group), durable: [] };
+}
+
+interface GroupDeclaration {
+  durable: v.InferOutput<typeof durableSchema>;
+  patterns: readonly Pattern[];
+  concurrency?: number;
+  beforeMs?: number;
+}
+
+function durableHandler({ name, call }: FoundMethod, declared: GroupDeclaration) {
+  const { durable, patterns, concurrency = DEFAULT_CONCURRENCY, beforeMs = 0 } = declared;
+  if (durable.schema && !durable.value) {
+    throw invalid(name, 'a schema needs the value; drop `value: false` or `schema`');
+  }
+  return { ...durable, name, call, patterns, concurrency, beforeMs };
+}
+
+function patternsOf(handler: string, pattern: unknown): Pattern[] {
+  const sources = parse(patternsSchema, pattern, handler, 'the pattern');
+  return sources.map((source) => patternOf(source, handler));
+}
+
+function resolveReminder(handler: string, declaration: Declaration): GroupDeclaration {
+  const { pattern, options = {} } = declaration;
+  const patterns = patternsOf(handler, pattern);
+  const { beforeMs, durable, concurrency } = parse(reminderSchema, options, handler, 'the options');
+  if (!beforeMs) {
+    const fix = 'pass how long before the deadline to call it, such as beforeMs: 60_000';
+    throw invalid(handler, `beforeMs is missing; ${fix}`);
+  }
+  if (!durable) {
+    throw invalid(handler, "a reminder needs a group; pass durable: { group: 'remind' }");
+  }
+  return { durable, patterns, concurrency, beforeMs };
+}
+
 function resolveDeclaration(handler: string, declaration: Declaration, defaultDb: number) {
   const { on, pattern = '*', options = {} } = declaration;
   const named = typeof on === 'object' ? parse(typesSchema, on.types, handler, 'the event') : [];
-  const patterns = parse(patternsSchema, pattern, handler, 'the pattern').map((source) =>
-    patternOf(source, handler),
-  );
+  const patterns = patternsOf(handler, pattern);
   const parsed = parse(optionsSchema, options, handler, 'the options');
   const { db = [defaultDb], onTime, shared, ...rest } = parsed;
   const takes = on === 'changes' ? isChange : (type: string) => named.includes(type);
@@ -145,13 +211,4 @@ function checkDurable({ pattern }: Declaration, interest: Interest, db: number):
       `a durable group lives in the connection's db ${db}, not ${show(dbs)}; ${fix}`,
     );
   }
-}
-
-function checkGroupIsFree(name: string, group: string, earlier: Handlers): void {
-  const other =
-    earlier.durable.find((handler) => handler.group === group) ??
-    earlier.plain.find(({ interests }) => interests[0].group === group);
-  if (!other) return;
-  const fix = 'give each its own group, or one handler a list of patterns';
-  throw invalid(name, `${other.name} is in the group ${show(group)} already; ${fix}`);
 }

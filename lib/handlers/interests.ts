@@ -5,29 +5,32 @@ import type { Interest } from '../core/interest.js';
 import { Pattern } from '../core/pattern.js';
 import type { FoundMethod } from './discovery.js';
 import { invalid } from '../core/validation.js';
-
-export const EVENT_PREFIX = 'keyspace.';
+import { hasWildcards } from './nest-internals.js';
 
 const isWildcard = (type: string) => /^\*\*?$/.test(type);
 
-function typesOf(nestEvents: readonly unknown[]): string[] {
-  const names = nestEvents.map(String).filter((name) => name.startsWith(EVENT_PREFIX));
-  return names.map((name) => name.slice(EVENT_PREFIX.length));
+function typesOf(nestEvents: readonly unknown[], prefix: string): string[] {
+  const names = nestEvents.map(String).filter((name) => name.startsWith(prefix));
+  return names.map((name) => name.slice(prefix.length));
 }
 
-function checkedTypesOf({ name, nestEvents }: FoundMethod, hasWildcards: boolean): string[] {
-  const types = typesOf(nestEvents);
+function checkedTypesOf(
+  { name, nestEvents }: FoundMethod,
+  prefix: string,
+  takesWildcards: boolean,
+): string[] {
+  const types = typesOf(nestEvents, prefix);
   for (const type of types) {
-    const event = show(EVENT_PREFIX + type);
-    if (isWildcard(type) && !hasWildcards) {
+    const event = show(prefix + type);
+    if (isWildcard(type) && !takesWildcards) {
       const fix = "EventEmitterModule.forRoot({ wildcard: true, delimiter: '.' })";
       throw invalid(name, `${event} needs ${fix}`);
     }
-    if (type.includes(`.${EVENT_PREFIX}`)) {
+    if (type.includes(`.${prefix}`)) {
       throw invalid(name, `a list names the one event ${event}; stack an @OnEvent for each`);
     }
     if (!isWildcard(type) && !isEventType(type)) {
-      throw invalid(name, `${event} is no event of Redis; use one such as "keyspace.expired"`);
+      throw invalid(name, `${event} is no event of Redis; use one such as "${prefix}expired"`);
     }
   }
   return types;
@@ -47,25 +50,30 @@ export function listenerInterest(handler: string, db: number, type?: string): In
 }
 
 /** What `@OnEvent('keyspace.<type>')` methods want, and listeners added to the emitter by hand. */
-export function emitterInterests(methods: FoundMethod[], emitter: EventEmitter2, db: number) {
-  const { wildcard, delimiter } = emitter as { wildcard?: boolean; delimiter?: string };
-  const hasWildcards = !!wildcard && delimiter === '.';
+export function emitterInterests(
+  methods: FoundMethod[],
+  emitter: EventEmitter2,
+  prefix: string,
+  db: number,
+) {
+  const takesWildcards = hasWildcards(emitter);
   const handlerByType = new Map<string, string>();
-  for (const type of typesOf(emitter.eventNames())) {
-    const isHeard = isEventType(type) || (isWildcard(type) && hasWildcards);
-    if (isHeard) handlerByType.set(type, `A listener of ${EVENT_PREFIX}${type}`);
+  for (const type of typesOf(emitter.eventNames(), prefix)) {
+    const isHeard = isEventType(type) || (isWildcard(type) && takesWildcards);
+    if (isHeard) handlerByType.set(type, `A listener of ${prefix}${type}`);
   }
   for (const method of methods) {
-    for (const type of checkedTypesOf(method, hasWildcards)) handlerByType.set(type, method.name);
+    for (const type of checkedTypesOf(method, prefix, takesWildcards))
+      handlerByType.set(type, method.name);
   }
   return [...handlerByType].map(([type, handler]) =>
     listenerInterest(handler, db, isWildcard(type) ? undefined : type),
   );
 }
 
-/** Without `EventEmitterModule` nobody attaches `@OnEvent` methods, so they become ours. */
-export function adoptNestEvents(method: FoundMethod): FoundMethod {
-  const types = checkedTypesOf(method, false);
+/** An `@OnEvent` method that no `EventEmitterModule` attaches becomes a handler of ours. */
+export function adoptNestEvents(method: FoundMethod, prefix: string): FoundMethod {
+  const types = checkedTypesOf(method, prefix, false);
   if (types.length === 0) return method;
   const adopted = { on: { types }, options: { onTime: false } };
   return { ...method, nestEvents: [], declarations: [...method.declarations, adopted] };

@@ -3,7 +3,7 @@ import type { Interest } from '../core/interest.js';
 import type { Pattern } from '../core/pattern.js';
 import type { Handlers } from './handlers.js';
 
-/** A log line for each handler, as Nest has for each route. */
+/** A log line for each handler that runs in this process, as Nest has for each route. */
 export function describeMappings(handlers: Handlers, listeners: readonly Interest[]): string[] {
   const line = (what: string, handler: string) => `Mapped {${what}} to ${handler}`;
   const keys = (patterns: readonly Pattern[]) =>
@@ -15,9 +15,10 @@ export function describeMappings(handlers: Handlers, listeners: readonly Interes
       const shared = group ? `, shared group ${group}` : '';
       return line(`${keys(patterns)}, ${types}, db ${dbs.join(' ')}${shared}`, handler);
     }),
-    ...handlers.durable.map(({ name, patterns, group }) =>
-      line(`${keys(patterns)}, expired, group ${group}`, name),
-    ),
+    ...handlers.durable.map(({ name, patterns, group, beforeMs }) => {
+      const when = beforeMs ? `${beforeMs} ms before expiry` : 'expired';
+      return line(`${keys(patterns)}, ${when}, group ${group}`, name);
+    }),
     ...handlers.gap.map(({ name }) => line('gaps', name)),
   ];
 }

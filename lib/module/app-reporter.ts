@@ -1,23 +1,20 @@
 import { Logger } from '@nestjs/common';
-import type { Bytes } from '../core/bytes.js';
-import { messageOf, show, stackOf } from '../core/errors.js';
-import { isEventType } from '../core/event-types.js';
-import type { HandlerFailure, KeyEvent, KeyspaceGap } from '../core/events.js';
-import type { Message } from '../core/messages.js';
+import { Subject } from 'rxjs';
+import { inFreshContext } from '../core/context.js';
+import type { HandlerFailure, KeyspaceGap } from '../core/events.js';
 import type { Reporter } from '../core/reporter.js';
 import type { KeyspaceCounters } from '../core/status.js';
-import type { Turn } from '../core/turn.js';
-import type { HandlerQueue } from '../handlers/handler-queue.js';
 import type { Invoker } from '../handlers/invoker.js';
-import { Publisher } from '../handlers/publisher.js';
+import { ERROR_EVENT, eventPrefix, NestEvents } from '../handlers/nest-events.js';
+import { FailureLog } from './failure-log.js';
 
-const ERROR_EVENT = 'keyspace-notifications.error';
-export const STATUS_EVENT = 'keyspace-notifications.status';
-
-/** Turns what the engine reports into Nest events, log lines and counts. */
+/** Turns what one connection reports into Nest events, log lines and counts. */
 export class AppReporter implements Reporter {
-  readonly logger = new Logger('KeyspaceNotifications');
-  readonly publisher: Publisher;
+  readonly nestEvents: NestEvents;
+  readonly gaps = new Subject<KeyspaceGap>();
+  readonly changes = new Subject<void>();
+  /** What error and status events carry to name the connection. */
+  readonly label: { connection?: string };
   readonly counters: KeyspaceCounters = {
     events: 0,
     deliveries: 0,
@@ -26,57 +23,75 @@ export class AppReporter implements Reporter {
     dropped: 0,
     malformed: 0,
   };
-  gapQueues: HandlerQueue<KeyspaceGap>[] = [];
   lateness: Reporter['lateness'];
+  private readonly logger: Logger;
+  private readonly failureLog = new FailureLog((...line) => this.error(...line));
   private readonly warned = new Set<string>();
 
-  constructor(
-    db: number,
-    invoker: Invoker,
-    readonly changed: () => void,
-  ) {
-    this.publisher = new Publisher(db, invoker, (failure) => this.failure(failure));
+  constructor(connection: string | undefined, invoker: Invoker) {
+    this.label = connection ? { connection } : {};
+    this.logger = new Logger(`KeyspaceNotifications${connection ? `:${connection}` : ''}`);
+    this.nestEvents = new NestEvents(eventPrefix(connection), invoker, this);
   }
 
-  event(db: number, type: string, key: Bytes, fields?: string[], skipsShared = false): void {
-    if (this.publisher.publish(db, type, key, fields, skipsShared)) this.counters.events++;
-    else if (!isEventType(type)) this.malformed();
+  /** Until this is called, nobody spends time on working lateness out. */
+  measureLateness(record: Reporter['lateness']): void {
+    this.lateness = record;
   }
 
-  sharedEvent(group: string, message: Message, turn: Turn): void {
-    this.publisher.router.deliverShared(group, message, turn);
+  count(counter: 'events' | 'deliveries' | 'malformed'): void {
+    this.counters[counter]++;
   }
 
   gap(gap: KeyspaceGap): void {
     this.counters.gaps++;
-    if (gap.reason === 'flush') this.logger.warn('A database was flushed, which sends no events');
-    for (const queue of this.gapQueues) queue.push('', gap);
+    if (gap.reason === 'flush') this.warn('A database was flushed, which sends no events');
+    this.gaps.next(gap);
   }
 
   failure(failure: HandlerFailure): void {
-    const { handler, error } = failure;
-    const { key, attempt } = (failure.event ?? {}) as Partial<KeyEvent> & { attempt?: number };
-    const subject =
-      (key === undefined ? '' : ` on ${show(key)}`) + (attempt ? `, attempt ${attempt}` : '');
     this.counters.errors++;
-    this.logger.error(`${handler} failed${subject}: ${show(messageOf(error))}`, stackOf(error));
-    if (handler !== ERROR_EVENT) this.publisher.emit(ERROR_EVENT, failure);
+    this.failureLog.add(failure);
+    if (failure.handler === ERROR_EVENT) return;
+    this.nestEvents.emit(ERROR_EVENT, { ...failure, ...this.label });
   }
 
   malformed(): void {
-    this.counters.malformed++;
+    this.count('malformed');
   }
 
   dropped(count: number): void {
     this.counters.dropped += count;
   }
 
+  changed(): void {
+    this.changes.next();
+  }
+
   log(message: string): void {
-    this.logger.log(message);
+    this.write('log', message);
+  }
+
+  warn(message: string): void {
+    this.write('warn', message);
+  }
+
+  error(message: string, stack: string | undefined): void {
+    this.write('error', message, stack);
   }
 
   warnOnce(message: string): void {
-    if (!this.warned.has(message)) this.logger.warn(message);
+    if (!this.warned.has(message)) this.warn(message);
     this.warned.add(message);
+  }
+
+  /** Logs the sums of the failures that have not been logged yet. */
+  flush(): void {
+    this.failureLog.flush();
+  }
+
+  /** An app's logger may add the current request's id to a line, and no line here is a request's. */
+  private write(level: 'log' | 'warn' | 'error', message: string, ...stack: unknown[]): void {
+    inFreshContext(() => this.logger[level](message, ...stack));
   }
 }

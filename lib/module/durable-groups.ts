@@ -1,7 +1,7 @@
 import { Inject, Injectable } from '@nestjs/common';
 import * as v from 'valibot';
 import type { DeadLetterPage, GroupAdmin, GroupStats } from '../core/durable.js';
-import { Runtime } from './runtime.js';
+import { ConnectionLifecycle } from './connection-lifecycle.js';
 import { groupName, optionsObject, parse, wholeNumber } from '../core/validation.js';
 
 /** Which page of dead letters to read. */
@@ -28,11 +28,11 @@ const idSchema = v.optional(v.string("a dead letter's id"));
 @Injectable()
 export class DurableGroups {
   /** @internal */
-  constructor(@Inject(Runtime) private readonly runtime: Runtime) {}
+  constructor(@Inject(ConnectionLifecycle) private readonly connection: ConnectionLifecycle) {}
 
   /** The names of the registered groups. */
   async list(): Promise<string[]> {
-    return this.runtime.engine.groups.list();
+    return this.connection.engine.groups.list();
   }
 
   /** Counts a group's expiries by stage. */
@@ -67,6 +67,6 @@ export class DurableGroups {
   private adminFor(method: string, group: unknown, id?: unknown): GroupAdmin {
     parse(groupName, group, `DurableGroups.${method}()`, 'the group');
     parse(idSchema, id, `DurableGroups.${method}()`, 'the id');
-    return this.runtime.engine.groups;
+    return this.connection.engine.groups;
   }
 }

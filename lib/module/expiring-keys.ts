@@ -2,7 +2,7 @@ import { Inject, Injectable } from '@nestjs/common';
 import { type Bytes, toBytes } from '../core/bytes.js';
 import { type KeyWrite, MAX_VALUE_BYTES } from '../core/durable.js';
 import { show } from '../core/errors.js';
-import { Runtime } from './runtime.js';
+import { ConnectionLifecycle } from './connection-lifecycle.js';
 import { invalid } from '../core/validation.js';
 
 /** A deadline: milliseconds from now, or a moment. Both are on the server's clock. */
@@ -18,7 +18,7 @@ const MAX_KEY_BYTES = 64 * 1024;
 @Injectable()
 export class ExpiringKeys {
   /** @internal */
-  constructor(@Inject(Runtime) private readonly runtime: Runtime) {}
+  constructor(@Inject(ConnectionLifecycle) private readonly connection: ConnectionLifecycle) {}
 
   /**
    * Sets a string key, of up to 1 MiB, and its deadline. It replaces a deadline that has not
@@ -39,17 +39,17 @@ export class ExpiringKeys {
       throw refuse('set', key, `${problem}; store it elsewhere and keep its id here`);
     }
     write.value = value;
-    await this.runtime.engine.write(write);
+    await this.connection.engine.write(write);
   }
 
   /** Gives an existing key a new deadline. False if there is no such key, or it is too late. */
   async expire(key: string | Buffer, deadline: Deadline): Promise<boolean> {
-    return this.runtime.engine.write(describe('expire', key, deadline));
+    return this.connection.engine.write(describe('expire', key, deadline));
   }
 
   /** Deletes a key before its deadline. True exactly when that stopped the delivery. */
   async cancel(key: string | Buffer): Promise<boolean> {
-    return this.runtime.engine.write(describe('cancel', key, { ttlMs: 0 }));
+    return this.connection.engine.write(describe('cancel', key, { ttlMs: 0 }));
   }
 }
 

@@ -5,22 +5,44 @@ import {
   Global,
   Inject,
   Module,
+  Optional,
+  type Provider,
 } from '@nestjs/common';
 import { DiscoveryModule, ModulesContainer } from '@nestjs/core';
+import { show } from '../core/errors.js';
+import { connectionName, invalid, parse } from '../core/validation.js';
 import { ENGINE_FACTORY, type EngineFactory, MODULE_OPTIONS } from '../engine/engine.js';
+import {
+  type KeyspaceNotificationsOptions,
+  type ResolvedOptions,
+  resolveOptions,
+} from '../engine/options.js';
+import { RedisEngine } from '../engine/redis-engine.js';
 import { Discovery } from '../handlers/discovery.js';
+import { bootLast } from '../handlers/nest-internals.js';
+import { AppLifecycle } from './app-lifecycle.js';
+import { ConnectionLifecycle } from './connection-lifecycle.js';
 import { DurableGroups } from './durable-groups.js';
 import { ExpiringKeys } from './expiring-keys.js';
 import { KeyspaceHealth } from './keyspace-health.js';
 import { KeyspaceSubscriber } from './keyspace-subscriber.js';
-import type { KeyspaceNotificationsOptions } from '../engine/options.js';
-import { RedisEngine } from '../engine/redis-engine.js';
-import { Runtime } from './runtime.js';
-import { invalid } from '../core/validation.js';
+import {
+  getKeyspaceToken,
+  IMPORT,
+  type ModuleImport,
+  RESOLVED_OPTIONS,
+  withName,
+} from './tokens.js';
 
-/** The options of `forRootAsync()`: `useFactory`, or a class with a `create()` method. */
+/**
+ * The options of `forRootAsync()`: `useFactory`, or a class with a `create()` method. `name` stands
+ * beside them, because Nest needs it before they run.
+ */
 export type KeyspaceNotificationsAsyncOptions =
-  ConfigurableModuleAsyncOptions<KeyspaceNotificationsOptions>;
+  ConfigurableModuleAsyncOptions<KeyspaceNotificationsOptions> &
+    Pick<KeyspaceNotificationsOptions, 'name'>;
+
+const SUBJECT = 'KeyspaceNotificationsModule';
 
 const { ConfigurableModuleClass } = new ConfigurableModuleBuilder<KeyspaceNotificationsOptions>({
   optionsInjectionToken: MODULE_OPTIONS,
@@ -29,33 +51,79 @@ const { ConfigurableModuleClass } = new ConfigurableModuleBuilder<KeyspaceNotifi
   .build();
 
 const createEngine: EngineFactory = (context) => new RedisEngine(context);
-const services = [KeyspaceSubscriber, KeyspaceHealth, ExpiringKeys, DurableGroups];
 
-/** Import it once, in the root module. Its services can be injected everywhere. */
+/** Import it in the root module, once for each server. Its services can be injected everywhere. */
 @Global()
-@Module({
-  imports: [DiscoveryModule],
-  providers: [{ provide: ENGINE_FACTORY, useValue: createEngine }, Discovery, Runtime, ...services],
-  exports: services,
-})
+@Module({ imports: [DiscoveryModule] })
 export class KeyspaceNotificationsModule extends ConfigurableModuleClass {
   /** @internal */
-  constructor(@Inject(ModulesContainer) modules: ModulesContainer) {
+  constructor(
+    @Inject(ModulesContainer) modules: ModulesContainer,
+    @Optional() @Inject(IMPORT) own?: ModuleImport,
+  ) {
     super();
-    const own = [...modules.values()].filter(({ metatype }) => metatype === new.target);
-    if (own.length > 1) {
-      const fix = 'import it once, in the root module, or each handler would run for each';
-      throw invalid(new.target.name, `it is imported ${own.length} times; ${fix}`);
-    }
-    // Nest has no public way to say "boot last, and stop first, while the app's providers are open".
-    own[0].distance = -1;
+    if (!own) throw invalid(SUBJECT, 'it is imported bare; import it once, with forRoot()');
+    bootLast(modules, new.target);
   }
 
   /** Connects at boot, and runs the app's decorated handlers. */
   static override forRoot = (options: KeyspaceNotificationsOptions = {}): DynamicModule =>
-    super.forRoot(options);
+    withConnection(super.forRoot(options), options?.name);
 
   /** As `forRoot()`, with options that come from other providers. */
   static override forRootAsync = (options: KeyspaceNotificationsAsyncOptions): DynamicModule =>
-    super.forRootAsync(options);
+    withConnection(super.forRootAsync(options), options.name);
+}
+
+/** Adds the parts of one connection to a module that provides its options. */
+function withConnection(module: DynamicModule, name: string | undefined): DynamicModule {
+  parse(connectionName, name, SUBJECT, 'name');
+  const services = [
+    { provide: getKeyspaceToken(KeyspaceSubscriber, name), useClass: KeyspaceSubscriber },
+    { provide: getKeyspaceToken(ExpiringKeys, name), useClass: ExpiringKeys },
+    { provide: getKeyspaceToken(DurableGroups, name), useClass: DurableGroups },
+    {
+      provide: getKeyspaceToken(KeyspaceHealth, name),
+      inject: [getKeyspaceToken(KeyspaceSubscriber, name)],
+      useFactory: (subscriber: KeyspaceSubscriber) => new KeyspaceHealth(subscriber),
+    },
+  ];
+  const parts: Provider[] = [
+    { provide: IMPORT, useValue: { name } satisfies ModuleImport },
+    { provide: ENGINE_FACTORY, useValue: createEngine },
+    {
+      provide: RESOLVED_OPTIONS,
+      inject: [{ token: MODULE_OPTIONS, optional: true }, Discovery],
+      useFactory: (options: KeyspaceNotificationsOptions, discovery: Discovery) =>
+        optionsOf(options, name, discovery.instancesOf(IMPORT).length),
+    },
+    Discovery,
+    ConnectionLifecycle,
+    AppLifecycle,
+  ];
+  return {
+    ...module,
+    providers: [...(module.providers ?? []), ...parts, ...services],
+    exports: services.map(({ provide }) => provide),
+  };
+}
+
+function optionsOf(
+  given: KeyspaceNotificationsOptions,
+  name: string | undefined,
+  connections: number,
+): ResolvedOptions {
+  try {
+    const options = resolveOptions(given);
+    if (options.name !== undefined && options.name !== name) {
+      const fix = 'pass `name` to forRootAsync() itself, beside useFactory or useClass';
+      throw invalid(SUBJECT, `the name ${show(options.name)} comes too late; ${fix}`);
+    }
+    // The default is a share of the one heap that all connections have.
+    const memoryBudgetBytes =
+      given.memoryBudgetBytes ?? Math.floor(options.memoryBudgetBytes / connections);
+    return { ...options, name, memoryBudgetBytes };
+  } catch (error) {
+    throw withName(error, name);
+  }
 }

@@ -2,7 +2,8 @@ import { Inject, Injectable } from '@nestjs/common';
 import type { Observable } from 'rxjs';
 import type { KeyEvent } from '../core/events.js';
 import type { KeyspaceStatus } from '../core/status.js';
-import { Runtime } from './runtime.js';
+import type { HandlerDecorator } from '../handlers/decorators.js';
+import { ConnectionLifecycle } from './connection-lifecycle.js';
 
 /** Listens to Redis, and republishes what it hears as the Nest events `keyspace.<type>`. */
 @Injectable()
@@ -14,20 +15,34 @@ export class KeyspaceSubscriber {
   readonly events$: Observable<KeyEvent>;
 
   /** @internal */
-  constructor(@Inject(Runtime) private readonly runtime: Runtime) {
-    this.events$ = runtime.invoker.observable(runtime.reporter.publisher.stream);
+  constructor(@Inject(ConnectionLifecycle) private readonly connection: ConnectionLifecycle) {
+    this.events$ = connection.dispatcher.events$;
+  }
+
+  /**
+   * Adds a handler whose pattern or options are known only at run time, as in
+   * `register('close-acme', OnKeyExpired(pattern, options), handle)`. Call it in a constructor or
+   * in `onModuleInit()`; later it throws.
+   * @param name Stands for `Class.method` in logs, errors and the status.
+   */
+  register<Event>(
+    name: string,
+    decorator: HandlerDecorator<Event>,
+    handle: (event: Event) => unknown,
+  ): void {
+    this.connection.registrations.add(name, decorator, handle);
   }
 
   /** What the module can hear and has to do, without asking Redis. */
   status(): KeyspaceStatus {
-    return this.runtime.monitor.status();
+    return this.connection.monitor.status();
   }
 
   /**
-   * Stops listening for good and lets the handlers finish, for 10 s at most. `ExpiringKeys` keeps
-   * working. Closing the app calls it.
+   * Stops listening for good and lets the handlers finish, for `shutdownTimeoutMs` at most.
+   * `ExpiringKeys` keeps working. Closing the app calls it.
    */
   stop(): Promise<void> {
-    return this.runtime.stop();
+    return this.connection.stop();
   }
 }

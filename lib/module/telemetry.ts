@@ -5,6 +5,9 @@ import type { KeyspaceCounters, KeyspaceStatus } from '../core/status.js';
 
 type Api = typeof import('@opentelemetry/api');
 
+/** The attribute that tells the metrics of named connections apart. */
+type Label = { connection?: string };
+
 const SCOPE = 'nestjs-keyspace-notifications';
 const LATENESS_BOUNDS_S = [0.001, 0.002, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 5, 15, 60, 300];
 const STATS_TIMEOUT_MS = 5000;
@@ -27,11 +30,14 @@ export interface TelemetrySource {
 
 /** OpenTelemetry, if the app has started an SDK before it boots. Without one, nothing is hooked. */
 export class Telemetry {
-  private constructor(private readonly api: Api) {}
+  private constructor(
+    private readonly api: Api,
+    private readonly label: Label,
+  ) {}
 
-  static async load(): Promise<Telemetry | undefined> {
+  static async load(label: Label = {}): Promise<Telemetry | undefined> {
     const api = await import('@opentelemetry/api').catch(() => undefined);
-    return api && new Telemetry(api);
+    return api && new Telemetry(api, label);
   }
 
   /** The handler, with a span around each call. */
@@ -46,6 +52,7 @@ export class Telemetry {
         'messaging.operation.type': 'process',
         'messaging.consumer.group.name': handler.group,
         'messaging.message.id': event.id,
+        'keyspace.connection': this.label.connection,
         'keyspace.handler': handler.name,
         'keyspace.attempt': event.attempt,
       };
@@ -75,8 +82,11 @@ export class Telemetry {
     return { ...handler, call };
   }
 
-  /** Starts the metrics, and returns the function that stops them. */
-  measure(source: TelemetrySource, reporter: Reporter): (() => void) | undefined {
+  /** Starts the metrics. */
+  measure(
+    source: TelemetrySource,
+  ): { lateness: Reporter['lateness']; stop: () => void } | undefined {
+    const { label } = this;
     const meter = this.api.metrics.getMeter(SCOPE);
     if (meter === this.api.createNoopMeter()) return undefined;
     const lateness = meter.createHistogram('keyspace.lateness', {
@@ -84,14 +94,16 @@ export class Telemetry {
       unit: 's',
       advice: { explicitBucketBoundaries: LATENESS_BOUNDS_S },
     });
-    reporter.lateness = (ms, group) =>
-      lateness.record(Math.max(0, ms) / 1000, group ? { group } : {});
-    return observe(meter, source);
+    return {
+      lateness: (ms, group) =>
+        lateness.record(Math.max(0, ms) / 1000, group ? { ...label, group } : label),
+      stop: observe(meter, source, label),
+    };
   }
 }
 
 /** The instruments read the status when they are collected, so an event pays nothing for them. */
-function observe(meter: Meter, source: TelemetrySource): () => void {
+function observe(meter: Meter, source: TelemetrySource, label: Label): () => void {
   const gauge = (name: string, description: string) =>
     meter.createObservableGauge(`keyspace.${name}`, { description });
   const counters = Object.entries(COUNTERS).map(([name, description]) => ({
@@ -105,15 +117,17 @@ function observe(meter: Meter, source: TelemetrySource): () => void {
 
   const collect: Parameters<Meter['addBatchObservableCallback']>[0] = async (result) => {
     const status = source.status();
-    for (const { name, instrument } of counters) result.observe(instrument, status.counters[name]);
-    for (const [handler, waiting] of depths(status)) result.observe(depth, waiting, { handler });
+    for (const { name, instrument } of counters)
+      result.observe(instrument, status.counters[name], label);
+    for (const [handler, waiting] of depths(status))
+      result.observe(depth, waiting, { ...label, handler });
     // Waiting for Redis would hold up all of the app's metrics.
     if (status.state === 'down') return;
     const groups = source.groups.map(async (group) => {
       const stats = await source.stats(group, STATS_TIMEOUT_MS);
       if (!stats) return;
-      result.observe(backlog, stats.due, { group });
-      result.observe(dead, stats.dead, { group });
+      result.observe(backlog, stats.due, { ...label, group });
+      result.observe(dead, stats.dead, { ...label, group });
     });
     await Promise.all(groups);
   };

@@ -37,8 +37,11 @@ export class MemoryEngine implements Engine {
 
   async start(_interests: readonly Interest[], durable: readonly DurableHandler[]): Promise<void> {
     this.phase = 'running';
-    if (!this.isListening) return;
-    for (const handler of durable) this.byName.get(handler.group)?.work(handler, this.queues);
+    for (const handler of durable) {
+      if (!this.byName.has(handler.group)) this.register(handler.group, handler.patterns);
+      if (this.context.options.workers !== true) continue;
+      this.byName.get(handler.group)?.work(handler, this.queues);
+    }
     this.gap({ reason: 'startup', from: new Date(0), to: new Date() });
   }
 
@@ -76,7 +79,7 @@ export class MemoryEngine implements Engine {
   }
 
   emit(type: string, key: Bytes, db = this.context.db, fields?: string[]): void {
-    if (this.isListening && !this.isOwn(key)) this.context.reporter.event(db, type, key, fields);
+    if (this.isListening && !this.isOwn(key)) this.context.dispatch.event(db, type, key, fields);
   }
 
   gap(gap: KeyspaceGap): void {
@@ -117,7 +120,7 @@ export class MemoryEngine implements Engine {
   async close(): Promise<void> {}
 
   private get isListening(): boolean {
-    return this.phase === 'running' && this.context.options.workers;
+    return this.phase === 'running' && !!this.context.options.workers;
   }
 
   private register(name: string, patterns: readonly Pattern[]): void {

@@ -22,7 +22,7 @@ it.each([
   [/the pattern must be .*; received an object/, OnKeySet({ db: 1 })],
   [/the pattern "a:<id" has a "<" that begins no <name>; write \\</, OnKeySet(['b', 'a:<id'])],
   [/the pattern "<a>:<a>" has <a> twice; rename one/, OnKeySet('<a>:<a>')],
-  [/the options must be an object with only db, .*; received "b:\*"/, withOptions('b:*')],
+  [/the options must be an object with only connection, .*; received "b:\*"/, withOptions('b:*')],
   [/ontime is not an option; pass an object with only .*onTime/, withOptions({ ontime: false })],
   [/onTime must be true or false; received "no"/, withOptions({ onTime: 'no' })],
   [/concurrency must be a whole number from 1; received 0/, withOptions({ concurrency: 0 })],

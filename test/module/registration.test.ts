@@ -90,7 +90,9 @@ describe('forRootAsync', () => {
     const useFactory = () => ({ connection: server.url, workers: 'no' });
     await expect(
       compile([KeyspaceNotificationsModule.forRootAsync({ useFactory })]),
-    ).rejects.toThrow('KeyspaceNotificationsModule: workers must be true or false; received "no"');
+    ).rejects.toThrow(
+      'KeyspaceNotificationsModule: workers must be true, false or \'plain\'; received "no"',
+    );
   });
 });
 

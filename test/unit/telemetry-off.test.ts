@@ -3,9 +3,9 @@ import { startMetrics, startTracing } from '../operations/sdk.js';
 
 async function hooks() {
   const telemetry = await Telemetry.load();
-  const [handler, reporter] = [{ group: 'orders', call() {} }, {}];
-  telemetry.measure({ groups: [] }, reporter);
-  return { spans: telemetry.trace(handler) !== handler, metrics: 'lateness' in reporter };
+  const handler = { group: 'orders', call() {} };
+  const metrics = telemetry.measure({ groups: [] });
+  return { spans: telemetry.trace(handler) !== handler, metrics: !!metrics };
 }
 
 test('without an SDK nothing is hooked', async () => {

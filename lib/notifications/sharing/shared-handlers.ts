@@ -1,3 +1,4 @@
+import type { Dispatch } from '../../core/dispatch.js';
 import type { Interest } from '../../core/interest.js';
 import type { Reporter } from '../../core/reporter.js';
 import type { Consumer, Job } from './job.js';
@@ -8,13 +9,14 @@ const TIMEOUT_MS = 5000;
 /** A job for each `shared` group among the interests. */
 export function sharedHandlerJobs(
   all: readonly Interest[],
+  dispatch: Dispatch,
   reporter: Reporter,
   overflowed: (from: number) => void,
 ): Job[] {
   return [...new Set(all.flatMap(({ group }) => group ?? []))].map((group) => {
     const interests = all.filter((interest) => interest.group === group);
     const consumer: Consumer = {
-      take: (message, turn) => reporter.sharedEvent(group, message, turn),
+      take: (message, turn) => dispatch.sharedEvent(group, message, turn),
       lost: ({ count, from }) => {
         reporter.dropped(count);
         overflowed(from);

@@ -1,0 +1,66 @@
+// Checks of the app's handlers that concern all of its connections together.
+import { show } from '../core/errors.js';
+import { isEventType } from '../core/event-types.js';
+import { invalid } from '../core/validation.js';
+import { connectionOf } from './decorators.js';
+import { type Discovery, type FoundMethod, providedTwice } from './discovery.js';
+
+type Names = readonly (string | undefined)[];
+
+/** Throws if a decorator picks a connection that the app does not have. */
+export function checkConnections(methods: readonly FoundMethod[], names: Names): void {
+  for (const { name, declarations } of methods) {
+    for (const connection of declarations.map(connectionOf)) {
+      if (names.some((known) => known === connection)) continue;
+      const choices = names.map((known) => (known ? show(known) : 'none')).join(' or ');
+      if (connection === undefined) {
+        throw invalid(name, `every connection has a name; pass ${choices} as \`connection\``);
+      }
+      const fix = `pass ${choices}, or import forRoot() with that \`name\``;
+      // A URL, as the module's option of the same name takes, may hold a password.
+      const given = /[/@]/.test(show(connection)) ? 'by a URL' : show(connection);
+      throw invalid(name, `no connection is named ${given}; ${fix}`);
+    }
+  }
+}
+
+/** A sentence for each handler that runs twice, or perhaps never. */
+export function handlerWarnings(discovery: Discovery, names: Names): string[] {
+  const methods = discovery.methods();
+  return [...repeated(methods), ...deafListeners(methods, names), ...hiddenByFactory(discovery)];
+}
+
+function repeated(methods: readonly FoundMethod[]): string[] {
+  const handlers = methods.filter(({ declarations }) => declarations.length > 0);
+  return handlers.flatMap((method, index) =>
+    handlers.slice(0, index).flatMap((earlier) => {
+      // Under two tokens of one module, the two are meant to be different objects.
+      const cause =
+        method.origin?.module !== earlier.origin?.module && providedTwice(method, earlier);
+      return cause ? `${method.name} is called twice for each event, as ${cause}` : [];
+    }),
+  );
+}
+
+/** No error, because the app may emit such an event itself. */
+function deafListeners(methods: readonly FoundMethod[], names: Names): string[] {
+  return methods.flatMap(({ name, nestEvents }) =>
+    nestEvents.flatMap((event) => {
+      const [, connection, type] = /^(?:([\w-]+)\.)?keyspace\.(.+)$/.exec(event) ?? [];
+      if (!type || !isEventType(type) || names.includes(connection)) return [];
+      const cause = connection ? `none is named ${show(connection)}` : 'all have a name';
+      return `${name} listens to ${show(event)}, which no connection emits: ${cause}`;
+    }),
+  );
+}
+
+function hiddenByFactory(discovery: Discovery): string[] {
+  const { factories, classes } = discovery.unresolved();
+  if (factories.length === 0) return [];
+  const tokens = factories.map((token) => (typeof token === 'function' ? token.name : token));
+  return classes.map(
+    (name) =>
+      `The handlers of ${name} are not called, as no provider is known to make it. If one of the ` +
+      `scoped factories ${show(tokens)} does, give that factory the token ${name}`,
+  );
+}
