@@ -4,7 +4,11 @@ export default {
   testMatch: ['**/*.test.ts'],
   setupFilesAfterEnv: ['<rootDir>/test/support/jest-hooks.js'],
   extensionsToTreatAsEsm: ['.ts'],
-  moduleNameMapper: { '^(\\.{1,2}/.*)\\.js$': '$1' },
+  moduleNameMapper: {
+    '^(\\.{1,2}/.*)\\.js$': '$1',
+    // The matrix runs some tests on the oldest ioredis that the package accepts.
+    ...(process.env.IOREDIS && { '^ioredis$': process.env.IOREDIS }),
+  },
   // `isolatedModules` in the tsconfig makes ts-jest transpile without checking types.
   transform: {
     '^.+\\.ts$': ['ts-jest', { useESM: true, tsconfig: '<rootDir>/test/tsconfig.json' }],

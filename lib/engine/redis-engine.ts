@@ -6,7 +6,7 @@ import {
   type KeyWrite,
   watchInterest,
 } from '../core/durable.js';
-import { isOutOfMemory, isTransient, KeyspaceError } from '../core/errors.js';
+import { isOutOfMemory, isTransient, KeyspaceError, refusesWrites } from '../core/errors.js';
 import type { Interest } from '../core/interest.js';
 import type { Message } from '../core/messages.js';
 import { Namespace } from '../core/namespace.js';
@@ -101,7 +101,10 @@ export class RedisEngine implements Engine {
     ].filter(
       (problem, index, all) => all.findIndex((p) => p.message === problem.message) === index,
     );
-    const isDown = !!durability.obstacle || nodes.every(({ state }) => state === 'down');
+    const isDown =
+      !!durability.obstacle ||
+      nodes.every(({ state }) => state === 'down') ||
+      (nodes.length === 1 && problems.some(refusesWrites));
     const onTime = this.onTime?.status();
     return {
       state: isDown ? 'down' : problems.length > 0 ? 'degraded' : 'up',

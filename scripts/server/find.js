@@ -3,7 +3,7 @@ import { unpackFromDebian } from './debian.js';
 import { storedBinary } from './store.js';
 import { readVersion } from './version.js';
 
-const OLDEST_SUPPORTED = '6.2';
+const OLDEST_SUPPORTED = '6.0';
 const CONDA_SERVER = 'redis-8.8';
 const INSTALL_LINE =
   process.platform === 'darwin' ? 'brew install redis' : 'sudo apt-get install redis-server';

@@ -43,7 +43,9 @@ describe.each(FAULTS)('a server that answers %s', (reply, fault) => {
   it('is waited for at boot', async () => {
     const server = await startServer();
     await fault.begin(server);
-    const error = await bootError({ connection: server.url, bootTimeoutMs: 1000 }, [durableOrders()]);
+    const error = await bootError({ connection: server.url, bootTimeoutMs: 1000 }, [
+      durableOrders(),
+    ]);
     expect(error).toMatchObject({ code: 'UNAVAILABLE', message: expect.stringContaining(reply) });
 
     const handler = durableOrders();

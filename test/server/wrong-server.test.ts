@@ -1,7 +1,8 @@
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it, jest } from '@jest/globals';
 import { OnKeyDeleted, OnKeyEvent, OnKeyExpired } from '../../lib/index.js';
+import { Clock } from '../../lib/redis/clock.js';
 import { recorder, startApp } from '../support/app.js';
-import { caughtUp, RedisServer, serverVersion, until } from '../support/index.js';
+import { caughtUp, onCleanup, RedisServer, serverVersion, until } from '../support/index.js';
 import {
   bootError,
   durableOrders,
@@ -47,6 +48,16 @@ describe('boot fails', () => {
       expect(error.message).toMatch(/the login failed \((WRONGPASS|NOAUTH) .*Check the username/);
       expect(error.stack).not.toContain('secret');
     }
+  });
+
+  it('on a fault of its own, which it does not take for an outage', async () => {
+    const server = await startServer();
+    const cause = new TypeError('x is not a function');
+    const read = jest.spyOn(Clock.prototype, 'read').mockRejectedValue(cause);
+    onCleanup(() => read.mockRestore());
+    const error = await bootError({ connection: server.url });
+    expect(error.code).toBe('INTERNAL');
+    expect(error.cause).toBe(cause);
   });
 
   it('on a database that the server does not have', async () => {

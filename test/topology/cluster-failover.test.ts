@@ -1,5 +1,5 @@
-import { OnKeyDeleted } from '../../lib/index.js';
-import { recorder } from '../support/app.js';
+import { OnKeyDeleted, OnKeyExpired } from '../../lib/index.js';
+import { recorder, startApp } from '../support/app.js';
 import { caughtUp, RedisCluster, serverVersion, until } from '../support/index.js';
 import {
   DEFAULT_FLAGS,
@@ -80,6 +80,40 @@ test('the boot waits for a primary that starts late', async () => {
   await cluster.settled();
   await expectBothHandlersToWork(shop, cluster.client(), 'a');
   expect(shop.allGaps.map(({ reason }) => reason)).toEqual(['startup']);
+});
+
+test('a frozen primary holds up neither the others nor the news of their failovers', async () => {
+  const coupons = recorder(OnKeyExpired('coupon:*'));
+  const app = await startApp({ connection: template(cluster) }, [coupons]);
+  // The first is the one that the module asks for the slots.
+  const frozen = cluster.nodes.find(({ port }) =>
+    app.status().nodes[0].address.endsWith(`:${port}`),
+  );
+  const [retiring, other] = (await cluster.primaries()).filter((node) => node !== frozen);
+  const heir = await replicaOf(retiring);
+  await caughtUp(heir, retiring);
+  const expireOn = async (node, batch) => {
+    const keys = names(`coupon:${batch}:`, 30);
+    const replies = await Promise.allSettled(keys.map((key) => node.call('SET', key, 1, 'PX', 50)));
+    const held = keys.filter((_, index) => replies[index].status === 'fulfilled');
+    expect(held).not.toEqual([]);
+    await expectCalls(coupons, held);
+  };
+
+  frozen.pause();
+  try {
+    await expireOn(other, 'a');
+    await heir.call('CLUSTER', 'FAILOVER');
+    const isHeard = ({ address, state }) => address.endsWith(`:${heir.port}`) && state === 'up';
+    await until(() => app.status().nodes.some(isHeard), PATIENT);
+    await expireOn(heir, 'b');
+  } finally {
+    frozen.resume();
+  }
+
+  await cluster.settled();
+  await following(app, await cluster.primaries());
+  expect(reasons(app)).toEqual(['failover']);
 });
 
 // Only Valkey can be made to drop every packet of the cluster bus.

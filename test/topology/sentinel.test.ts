@@ -1,3 +1,4 @@
+import { jest } from '@jest/globals';
 import { RedisSentinelSet, reservePort, onCleanup, TcpProxy, until } from '../support/index.js';
 import {
   DEFAULT_FLAGS,
@@ -53,7 +54,9 @@ describe('with one set', () => {
     set = await RedisSentinelSet.start({ downAfterMs: 30_000 });
   });
 
-  test('a Sentinel that is down is passed over, and a template for replicas leads to the primary', async () => {
+  test('a Sentinel that is down is passed over in silence, and a template for replicas leads to the primary', async () => {
+    const printed = jest.spyOn(console, 'error');
+    onCleanup(() => printed.mockRestore());
     const { port, release } = await reservePort();
     onCleanup(release);
     const sentinels = [{ host: set.sentinels[0].host, port }, ...set.connection.sentinels];
@@ -64,6 +67,7 @@ describe('with one set', () => {
 
     await expectBothHandlersToWork(shop, set.nodes[0].client(), 'a');
     expect(shop.status().nodes).toMatchObject([{ address: set.name, state: 'up' }]);
+    expect(printed).not.toHaveBeenCalled();
   });
 
   test('Sentinels that are silent are passed over, and not asked first again', async () => {
