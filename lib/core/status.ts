@@ -57,7 +57,7 @@ export interface KeyspaceStatus {
   counters: KeyspaceCounters;
   /** Deadlines held in memory for non-durable handlers. */
   deadlines: number;
-  /** Whether the scan that follows boot or a gap is still running. */
+  /** Whether the scan that follows boot or a gap is still running, here or in the leading instance. */
   scanning: boolean;
   /** Durable groups, of any app, that have due work and no worker. */
   unattendedGroups: string[];

@@ -20,6 +20,7 @@ import { Lifetime } from '../core/lifetime.js';
 import type { NodeSubscriber } from '../notifications/node-subscriber.js';
 import { NodeSubscribers } from '../notifications/node-subscribers.js';
 import { RoleGate } from '../notifications/role-gate.js';
+import { readingJob } from '../notifications/sharing/reading.js';
 import { sharedHandlerJobs } from '../notifications/sharing/shared-handlers.js';
 import { Sharing } from '../notifications/sharing/sharing.js';
 import { ShardingCheck } from '../redis/sharding-check.js';
@@ -79,7 +80,7 @@ export class RedisEngine implements Engine {
       this.sharding = new ShardingCheck(this.topology, this.namespace.own, changed);
     }
     // In this order, a boot that fails on the flags registers no group.
-    await this.boot(() => this.serverProblems(), giveUpAt);
+    await this.boot(() => this.serverProblems().concat(this.sharing?.joining ?? []), giveUpAt);
     void this.durability.upkeep.run();
     await this.boot(() => [this.durability.obstacle ?? []].flat(), giveUpAt);
   }
@@ -112,7 +113,7 @@ export class RedisEngine implements Engine {
       nodes,
       queues: durability.queues(),
       deadlines: onTime?.deadlines ?? 0,
-      scanning: !!onTime?.isScanning || durability.isScanning,
+      scanning: !!onTime?.isScanning || !!this.sharing?.isCatchingUp || durability.isScanning,
       unattendedGroups: durability.upkeep.unattended,
     };
   }
@@ -143,10 +144,11 @@ export class RedisEngine implements Engine {
     const working = options.workers === true ? durable : [];
     const watching = working.filter(({ watch }) => watch).map((group) => watchInterest(group, db));
     const interests = [...plain, ...watching];
-    const onTime = (this.onTime = new OnTime(plain, namespace, reporter));
+    const onTime = (this.onTime = new OnTime(plain, namespace, reporter, budget));
     const jobs = sharedHandlerJobs(plain, this.context.dispatch, reporter, (from) =>
       this.subscribers?.missed('overflow', from),
     );
+    if (onTime.isNeeded) jobs.push(readingJob([onTime]));
     const changed = () => reporter.changed();
     const sharing = (this.sharing = new Sharing(jobs, { namespace, db, budget, changed }));
     const takesDeletions = plain.some((interest) => interest.takes('del'));
@@ -195,9 +197,7 @@ export class RedisEngine implements Engine {
   private serverProblems(): KeyspaceError[] {
     const { subscribers, topology } = this;
     const problems = topology.primaries.map((p) => (subscribers?.of(p) ?? p).problem);
-    const unshared = (subscribers?.all ?? []).map((s) =>
-      s.problem ? undefined : this.sharing?.problemOf(s),
-    );
+    const unshared = this.sharing?.problems ?? [];
     return [topology.problem, ...problems, ...unshared, this.sharding?.problem].filter((p) => !!p);
   }
 

@@ -1,81 +1,71 @@
-import { Heap } from 'heap-js';
 import type { Bytes } from '../core/bytes.js';
+import { type Deadline, DeadlineHeap } from './deadline-heap.js';
 
-export interface Deadline {
-  key: Bytes;
-  at: number;
-}
+/** About 5,000 deadlines, which take a millisecond or two to sort. */
+const HEAP_BYTES = 2 ** 20;
 
-/** The nearest deadlines of keys, earliest first. */
+/**
+ * The nearest deadlines of keys. They are spread over many small heaps, because growing one large
+ * map, or making room in it, would stall the process.
+ */
 export class Deadlines {
-  /** Deadlines from here on were turned away for lack of room. */
-  horizon = Infinity;
-  private readonly byKey = new Map<Bytes, number>();
-  /** For each key, an entry no later than its deadline. Outdated ones are skipped when met. */
-  private readonly heap = new Heap<Deadline>((a, b) => a.at - b.at);
+  private readonly heaps: DeadlineHeap[];
 
-  constructor(private readonly capacity: () => number) {}
+  constructor(capacityBytes: () => number) {
+    const length = Math.ceil(capacityBytes() / HEAP_BYTES);
+    this.heaps = Array.from({ length }, () => new DeadlineHeap(() => capacityBytes() / length));
+  }
 
   get size(): number {
-    return this.byKey.size;
+    return this.heaps.reduce((sum, { size }) => sum + size, 0);
+  }
+
+  get bytes(): number {
+    return this.heaps.reduce((sum, { bytes }) => sum + bytes, 0);
   }
 
   /** No deadline is earlier than this. */
   get next(): number {
-    return this.heap.peek()?.at ?? Infinity;
+    return this.earliest().next;
+  }
+
+  /** Deadlines from here on may have been turned away for lack of room. */
+  get horizon(): number {
+    return this.heaps.reduce((least, { horizon }) => Math.min(least, horizon), Infinity);
   }
 
   set(key: Bytes, at: number): void {
-    if (at >= this.horizon) return void this.delete(key);
-    const previous = this.byKey.get(key) ?? Infinity;
-    this.byKey.set(key, at);
-    if (at >= previous) return;
-    this.heap.push({ key, at });
-    if (this.byKey.size > this.capacity()) this.dropFarthest();
-    else this.compact();
+    this.heapOf(key).set(key, at);
   }
 
   delete(key: Bytes): number | undefined {
-    const at = this.byKey.get(key);
-    if (at === undefined) return undefined;
-    this.byKey.delete(key);
-    return at;
+    return this.heapOf(key).delete(key);
   }
 
   /** Removes and returns deadlines up to `time`. The work of one call is bounded by `limit`. */
   takeDue(time: number, limit: number): Deadline[] {
     const due: Deadline[] = [];
-    for (let visits = 0; visits < 8 * limit && due.length < limit && this.next <= time; visits++) {
-      const { key } = this.heap.pop()!;
-      const at = this.byKey.get(key);
-      if (at === undefined) continue;
-      if (at > time) {
-        this.heap.push({ key, at });
-      } else {
-        this.byKey.delete(key);
-        due.push({ key, at });
-      }
+    const ready = this.heaps.filter(({ next }) => next <= time).sort((a, b) => a.next - b.next);
+    for (const heap of ready) {
+      const part = Math.min(Math.ceil(limit / ready.length), limit - due.length);
+      due.push(...heap.takeDue(time, part));
     }
     return due;
   }
 
-  private compact(): void {
-    if (this.heap.length > 2 * this.byKey.size + 1024) this.rebuild();
+  /** Takes far deadlines again. */
+  reopen(): void {
+    for (const heap of this.heaps) heap.reopen();
   }
 
-  /** Makes room for a tenth at once, since sorting is dear. */
-  private dropFarthest(): void {
-    const kept = Math.floor(0.9 * this.capacity());
-    const sorted = Float64Array.from(this.byKey.values()).sort();
-    this.horizon = sorted[kept];
-    let tiesKept = kept - sorted.indexOf(this.horizon);
-    for (const [key, at] of this.byKey) {
-      if (at > this.horizon || (at === this.horizon && tiesKept-- <= 0)) this.byKey.delete(key);
-    }
-    this.rebuild();
+  private earliest(): DeadlineHeap {
+    return this.heaps.reduce((a, b) => (b.next < a.next ? b : a));
   }
 
-  private rebuild(): void {
-    this.heap.init(Array.from(this.byKey, ([key, at]) => ({ key, at })));
+  private heapOf(key: Bytes): DeadlineHeap {
+    let hash = 0;
+    for (let at = 0; at < key.length; at++) hash = Math.imul(hash ^ key.charCodeAt(at), 0x9e3779b1);
+    // The high bits, which every byte has a part in.
+    return this.heaps[Math.floor(((hash >>> 0) / 2 ** 32) * this.heaps.length)];
   }
 }

@@ -1,6 +1,7 @@
 import { type Bytes, toArgument } from '../core/bytes.js';
 import { hasCode, messageOf } from '../core/errors.js';
 import { DEADLINE_EVENTS, REMOVALS } from '../core/event-types.js';
+import type { MemoryBudget } from '../core/memory-budget.js';
 import type { Namespace } from '../core/namespace.js';
 import { PatternIndex } from '../core/pattern-index.js';
 import type { Pattern } from '../core/pattern.js';
@@ -10,6 +11,8 @@ import type { Connection } from '../redis/connection.js';
 import type { Lifetime } from '../core/lifetime.js';
 import type { Primary } from '../redis/primary.js';
 import { FIRST_SCAN, REPEATED_SCAN } from '../redis/scanner.js';
+import { waitOutWritePause } from '../redis/write-pause.js';
+import { bytesOf } from './deadline-heap.js';
 import { Deadlines } from './deadlines.js';
 
 const BATCH_SIZE = 256;
@@ -18,37 +21,64 @@ const MAX_SLEEP_MS = 1000;
 const ROUND_PAUSE_MS = 100;
 const RETRY_MS = 100;
 const MISSING = -2;
+/** The part of the capacity that is kept for keys that wait to be read. */
+const UNREAD_PART = 1 / 8;
 
 export interface ExpiryTimerContext {
   db: number;
   patterns: readonly Pattern[];
   namespace: Namespace;
   reporter: Reporter;
-  /** How many deadlines it may hold. */
+  budget: MemoryBudget;
+  /** The bytes that it may take. */
   capacity: () => number;
 }
 
 /** Reads each key of one database just after its deadline, which makes Redis expire it at once. */
 export class ExpiryTimer {
-  isScanning = false;
   readonly deadlines: Deadlines;
   private readonly index: PatternIndex<true>;
   private readonly unread = new Set<Bytes>();
   private readonly reads = new Batcher<Bytes>(BATCH_SIZE, (keys) => {
-    for (const key of keys) this.unread.delete(key);
+    for (const key of keys) {
+      this.unread.delete(key);
+      this.unreadBytes -= bytesOf(key);
+    }
     return this.learn(keys);
   });
   /** Set only while events are heard: a read at another time would expire a key unheard. */
   private connection: Connection | undefined;
   private timer: NodeJS.Timeout | undefined;
   private wakeAt = Infinity;
+  /** Lasts until the first scan of a period is through. */
+  private firstScan: Lifetime | undefined;
+  private unreadBytes = 0;
+  /** Whether events have outrun the reads since the last scan began. */
+  private hasSkipped = false;
+  /** What the budget has been told. */
+  private countedBytes = 0;
+  private isClosed = false;
 
   constructor(
     private readonly primary: Primary,
     private readonly context: ExpiryTimerContext,
   ) {
-    this.deadlines = new Deadlines(context.capacity);
+    this.deadlines = new Deadlines(() => (1 - UNREAD_PART) * context.capacity());
     this.index = new PatternIndex<true>().add(context.patterns, true);
+  }
+
+  get isScanning(): boolean {
+    return !!this.firstScan && !this.firstScan.ended;
+  }
+
+  async scanned(): Promise<void> {
+    await this.firstScan?.whenEnded();
+  }
+
+  /** Gives its memory back to the budget. */
+  close(): void {
+    this.isClosed = true;
+    this.count();
   }
 
   hear(type: string, key: Bytes): void {
@@ -58,22 +88,21 @@ export class ExpiryTimer {
         this.context.reporter.lateness?.(this.primary.clock.now() - at);
       }
     } else if (DEADLINE_EVENTS.has(type) && this.wants(key) && !this.unread.has(key)) {
-      if (this.unread.size < this.context.capacity()) {
+      if (this.unreadBytes < UNREAD_PART * this.context.capacity()) {
+        this.unreadBytes += bytesOf(key);
         this.unread.add(key);
         this.reads.push(key);
       } else {
-        // Events outrun the reads; a scan will find what is skipped.
-        this.deadlines.horizon = Math.min(this.deadlines.horizon, this.primary.clock.now());
+        this.hasSkipped = true;
       }
     }
   }
 
   /** Works for as long as `period` lasts. Never rejects. */
   async run(period: Lifetime, hearsDeadlines: boolean): Promise<void> {
-    this.isScanning = true;
+    const firstScan = (this.firstScan = period.child());
     period.onEnd(() => {
       this.connection = undefined;
-      this.isScanning = false;
       clearTimeout(this.timer);
     });
     try {
@@ -85,7 +114,7 @@ export class ExpiryTimer {
       await this.keepScanning(connection, period, hearsDeadlines);
     } catch (error) {
       this.warnIfRefused(error);
-      if (!period.ended) this.isScanning = false;
+      firstScan.end();
     }
   }
 
@@ -94,12 +123,13 @@ export class ExpiryTimer {
     const { clock, scanner } = this.primary;
     for (let share = FIRST_SCAN; !life.ended;) {
       const startedAt = performance.now();
-      this.deadlines.horizon = Infinity;
+      this.deadlines.reopen();
+      this.hasSkipped = false;
       await scanner.scan({ connection, share, life }, namespace, patterns, (keys) =>
         this.learn(keys.filter((key) => this.wants(key))),
       );
       if (life.ended) return;
-      this.isScanning = false;
+      this.firstScan?.end();
       if (!hearsDeadlines) {
         reporter.warnOnce(
           'New deadlines are found by a repeating scan, so a short TTL may be late by one round. ' +
@@ -107,10 +137,12 @@ export class ExpiryTimer {
         );
       }
       // What was turned away is looked for again early enough for a slow scan to find it.
-      const lead = ((performance.now() - startedAt) * share) / REPEATED_SCAN + 2 * MAX_SLEEP_MS;
-      share = REPEATED_SCAN;
+      const slowScanMs = ((performance.now() - startedAt) * share) / REPEATED_SCAN;
+      const timeLeft = () => this.deadlines.horizon - clock.now();
+      const isDue = () => this.hasSkipped || timeLeft() < slowScanMs + 3 * MAX_SLEEP_MS;
       do await life.pause(hearsDeadlines ? MAX_SLEEP_MS : ROUND_PAUSE_MS);
-      while (hearsDeadlines && !life.ended && this.deadlines.horizon - clock.now() > lead);
+      while (hearsDeadlines && !life.ended && !isDue());
+      share = this.hasSkipped || timeLeft() < slowScanMs ? FIRST_SCAN : REPEATED_SCAN;
     }
   }
 
@@ -139,7 +171,14 @@ export class ExpiryTimer {
       if (ttls[index] >= 0) this.deadlines.set(key, Math.floor(time) + ttls[index]);
       else this.deadlines.delete(key);
     });
+    this.count();
     return { time, ttls };
+  }
+
+  private count(): void {
+    const bytes = this.isClosed ? 0 : this.deadlines.bytes + this.unreadBytes;
+    this.context.budget.add(bytes - this.countedBytes);
+    this.countedBytes = bytes;
   }
 
   private ttlOf(connection: Connection, key: Bytes, isAsking = false): Promise<number> {
@@ -168,6 +207,7 @@ export class ExpiryTimer {
     this.wakeAt = -Infinity;
     while (this.connection) {
       const due = this.deadlines.takeDue(this.primary.clock.now() - 1, BATCH_SIZE);
+      if (due.length > 0) waitOutWritePause(this.connection);
       const result = await this.read(due.map(({ key }) => key));
       if (!result) break;
       due.forEach(({ at }, index) => {
@@ -175,6 +215,7 @@ export class ExpiryTimer {
       });
     }
     this.wakeAt = Infinity;
+    this.count();
     this.arm();
   }
 

@@ -1,23 +1,30 @@
 import type { Bytes } from '../core/bytes.js';
 import type { Interest } from '../core/interest.js';
+import type { MemoryBudget } from '../core/memory-budget.js';
 import type { Namespace } from '../core/namespace.js';
 import type { Pattern } from '../core/pattern.js';
 import type { Reporter } from '../core/reporter.js';
 import type { Lifetime } from '../core/lifetime.js';
 import type { NodeSubscriber } from '../notifications/node-subscriber.js';
+import type { Reader } from '../notifications/sharing/reading.js';
 import { ExpiryTimer } from './expiry-timer.js';
 
-const MAX_DEADLINES = 1_000_000;
+/** Room for a little over a million. More would lengthen the pauses of garbage collection. */
+const MAX_BYTES = 2 ** 28;
 
 /** An expiry timer for each primary and database, since each primary has a clock of its own. */
-export class OnTime {
+export class OnTime implements Reader {
+  /** Every instance follows the events for itself. Only the hurry of a scan is left to one. */
+  readonly interests = [];
   private readonly patternsByDb = new Map<number, Pattern[]>();
   private readonly timers = new Map<NodeSubscriber, Map<number, ExpiryTimer>>();
+  private readonly led = new Set<NodeSubscriber>();
 
   constructor(
     interests: readonly Interest[],
     private readonly namespace: Namespace,
     private readonly reporter: Reporter,
+    private readonly budget: MemoryBudget,
   ) {
     for (const { dbs, patterns } of interests.filter(({ onTime }) => onTime)) {
       for (const db of dbs) {
@@ -26,16 +33,37 @@ export class OnTime {
     }
   }
 
+  get isNeeded(): boolean {
+    return this.patternsByDb.size > 0;
+  }
+
+  get definition(): unknown {
+    return [...this.patternsByDb].map(([db, patterns]) => [db, patterns.map((p) => p.source)]);
+  }
+
+  /** A read expires a key for all instances, so the leader's scan is the one that counts. */
+  consumerFor(subscriber: NodeSubscriber) {
+    return {
+      lead: (term: Lifetime) => {
+        this.led.add(subscriber);
+        term.onEnd(() => this.led.delete(subscriber));
+      },
+      catchUp: async () => {
+        await Promise.all(this.timersOf(subscriber).map((timer) => timer.scanned()));
+      },
+    };
+  }
+
   status(): { deadlines: number; isScanning: boolean } {
     const timers = [...this.timers.values()].flatMap((byDb) => [...byDb.values()]);
     return {
       deadlines: timers.reduce((sum, timer) => sum + timer.deadlines.size, 0),
-      isScanning: timers.some((timer) => timer.isScanning),
+      isScanning: [...this.led].some((led) => this.timersOf(led).some((timer) => timer.isScanning)),
     };
   }
 
   hear(subscriber: NodeSubscriber, db: number, type: string, key: Bytes): void {
-    if (this.patternsByDb.size > 0) this.timers.get(subscriber)?.get(db)?.hear(type, key);
+    if (this.isNeeded) this.timers.get(subscriber)?.get(db)?.hear(type, key);
   }
 
   resume(subscriber: NodeSubscriber, period: Lifetime): void {
@@ -43,16 +71,24 @@ export class OnTime {
     for (const timer of timers.values()) void timer.run(period, subscriber.hearsDeadlines);
   }
 
+  private timersOf(subscriber: NodeSubscriber): ExpiryTimer[] {
+    return [...(this.timers.get(subscriber)?.values() ?? [])];
+  }
+
   private createTimers(subscriber: NodeSubscriber): Map<number, ExpiryTimer> {
-    const { namespace, reporter } = this;
-    const capacity = () => MAX_DEADLINES / (Math.max(1, this.timers.size) * this.patternsByDb.size);
+    const { namespace, reporter, budget } = this;
+    const limit = Math.min(budget.deadlineLimit, MAX_BYTES);
+    const capacity = () => limit / (Math.max(1, this.timers.size) * this.patternsByDb.size);
     const timers = new Map<number, ExpiryTimer>();
     for (const [db, patterns] of this.patternsByDb) {
-      const context = { db, patterns, namespace, reporter, capacity };
+      const context = { db, patterns, namespace, reporter, budget, capacity };
       timers.set(db, new ExpiryTimer(subscriber.primary, context));
     }
     this.timers.set(subscriber, timers);
-    subscriber.life.onEnd(() => this.timers.delete(subscriber));
+    subscriber.life.onEnd(() => {
+      this.timers.delete(subscriber);
+      for (const timer of timers.values()) timer.close();
+    });
     return timers;
   }
 }

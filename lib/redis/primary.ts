@@ -12,6 +12,7 @@ import { type Identity, readIdentity, readRole } from './identity.js';
 import { Scanner } from './scanner.js';
 import type { Sentinels } from './sentinels.js';
 import { outwaitStall } from './stall.js';
+import { waitOutWritePause } from './write-pause.js';
 
 const CHECK_MS = 5000;
 /** One name can lead to a primary and to its replicas by turns, so a wrong socket is replaced. */
@@ -259,7 +260,10 @@ export class Primary {
       count(1);
       silence.onEnd(() => count(-1));
       void outwaitStall(connection, silence, async (life) => {
-        await (await this.open(await this.locate(life), life)).ping();
+        const fresh = await this.open(await this.locate(life), life);
+        // A write pause silences only the sockets that have sent something that might write.
+        waitOutWritePause(fresh);
+        await fresh.ping();
       });
     });
   }

@@ -1,3 +1,4 @@
+import { MemoryBudget } from '../../lib/core/memory-budget.js';
 import { Namespace } from '../../lib/core/namespace.js';
 import { Pattern } from '../../lib/core/pattern.js';
 import { ExpiryTimer } from '../../lib/on-time/expiry-timer.js';
@@ -14,7 +15,8 @@ async function startTimer(server) {
     patterns: [new Pattern('order:*')],
     namespace: new Namespace('', 'keyspace:'),
     reporter: {},
-    capacity: () => CAPACITY,
+    budget: new MemoryBudget(Infinity),
+    capacity: () => CAPACITY * 200,
   });
   void timer.run(primary.life, true);
   await until(() => !timer.isScanning);

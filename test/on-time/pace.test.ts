@@ -1,5 +1,8 @@
-import { REPEATED_SCAN } from '../../lib/redis/scanner.js';
-import { RedisServer } from '../support/index.js';
+import { Namespace } from '../../lib/core/namespace.js';
+import { Pattern } from '../../lib/core/pattern.js';
+import { FIRST_SCAN, REPEATED_SCAN } from '../../lib/redis/scanner.js';
+import { fillKeys, RedisServer } from '../support/index.js';
+import { callsOf } from '../support/lazy-server.js';
 import { connectPrimary } from './primary.js';
 
 const STALL_MS = 60_000;
@@ -23,4 +26,30 @@ it('rests between steps that seem to cost the server nothing', async () => {
   let steps = 0;
   await scanner.repeat(pace, async () => ++steps < 3);
   expect(performance.now() - startedAt).toBeGreaterThan(90);
+});
+
+it('serves scans that begin together with one pass, each to its own end', async () => {
+  const server = await RedisServer.start();
+  await fillKeys(server.admin, 5000, { prefix: 'a:' });
+  await fillKeys(server.admin, 5000, { prefix: 'b:' });
+  const { scanner, connection, life } = await connectPrimary(server);
+  const seen = new Set();
+  const scan = (pattern, visit, within = life) => {
+    const pace = { connection, share: FIRST_SCAN, life: within };
+    return scanner.scan(pace, new Namespace('', 'own:'), [new Pattern(pattern)], visit);
+  };
+  const note = (prefix) => async (keys) => {
+    for (const key of keys) if (key.startsWith(prefix)) seen.add(key);
+  };
+  const brief = life.child();
+
+  const outcomes = await Promise.allSettled([
+    scan('a:*', note('a:')),
+    scan('b:*', note('b:')),
+    scan('a:*', () => Promise.reject(new Error('No'))),
+    scan('a:*', async () => brief.end(), brief),
+  ]);
+  expect(outcomes.map(({ status }) => status === 'fulfilled')).toEqual([true, true, false, true]);
+  expect(seen.size).toBe(10_000);
+  expect(await callsOf(server, 'scan')).toBeLessThan(15);
 });

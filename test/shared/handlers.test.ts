@@ -1,5 +1,6 @@
 import { OnKeyChanged, OnKeyEvicted, OnKeyExpired, OnKeySet } from '../../lib/index.js';
 import { recorder, startApp } from '../support/app.js';
+import { hurry } from '../support/hurry.js';
 import { fillKeys, RedisServer, until } from '../support/index.js';
 import { Instance } from '../support/instance.js';
 import { startTester } from '../testing/tester-app.js';
@@ -182,4 +183,28 @@ test('under KeyspaceTester a shared handler is called once', async () => {
   const { keyspace } = await startTester([handler]);
   await keyspace.emit('evicted', 'page:home');
   expect(handler.events).toMatchObject([{ params: { name: 'home' } }]);
+});
+
+test('a new token moves the instances to new sockets, and each event still has one call', async () => {
+  hurry('setInterval', 60_000, 50);
+  hurry('setTimeout', 5000, 50);
+  const allow = (name) => server.call('ACL', 'SETUSER', name, 'on', '>pw', '~*', '&*', '+@all');
+  let username = 'token-1';
+  await Promise.all([allow('token-1'), allow('token-2')]);
+  const options = { connection: server.url, credentials: () => ({ username, password: 'pw' }) };
+  const [first, second] = [1, 2].map(() => recorder(OnKeySet('e:*', { shared, concurrency: 1 })));
+  const { app } = await startApp(options, [first]);
+  await startApp(options, [second]);
+  const written = [];
+  const write = () => server.call('SET', (written[written.length] = `e:${written.length}`), 1);
+
+  username = 'token-2';
+  await until(async () => {
+    await write();
+    return !(await server.call('CLIENT', 'LIST')).includes('user=token-1');
+  });
+  await app.close();
+  await write();
+  await until(() => second.keys().includes(written.at(-1)));
+  expect([...first.keys(), ...second.keys()]).toEqual(written);
 });

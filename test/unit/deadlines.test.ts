@@ -1,9 +1,13 @@
 import fc from 'fast-check';
+import { bytesOf, DeadlineHeap } from '../../lib/on-time/deadline-heap.js';
 import { Deadlines } from '../../lib/on-time/deadlines.js';
 
+const k = (n) => `k${String(n).padStart(3, '0')}`;
+
+/** With room for `capacity` keys of four bytes. */
 function holding(times, capacity = 1000) {
-  const deadlines = new Deadlines(() => capacity);
-  times.forEach((at, index) => deadlines.set(`k${index}`, at));
+  const deadlines = new DeadlineHeap(() => capacity * bytesOf(k(0)));
+  times.forEach((at, index) => deadlines.set(k(index), at));
   return deadlines;
 }
 
@@ -21,13 +25,13 @@ it('gives what is due, earliest first, up to a limit', () => {
   expect(deadlines.next).toBe(10);
   expect(deadlines.takeDue(9, 10)).toEqual([]);
   expect(timesOf(deadlines.takeDue(30, 2))).toEqual([10, 20]);
-  expect(deadlines.takeDue(30, 2)).toEqual([{ key: 'k0', at: 30 }]);
+  expect(deadlines.takeDue(30, 2)).toEqual([{ key: k(0), at: 30 }]);
   expect([deadlines.size, deadlines.next]).toEqual([1, 40]);
 });
 
 it('bounds the work of one call when many deadlines were deleted', () => {
   const deadlines = holding(range(500));
-  for (const n of range(499)) deadlines.delete(`k${n}`);
+  for (const n of range(499)) deadlines.delete(k(n));
   expect(deadlines.takeDue(500, 1)).toEqual([]);
   expect(takeAll(deadlines)).toEqual([{ key: 'k499', at: 499 }]);
 });
@@ -54,10 +58,10 @@ describe('past its capacity', () => {
   it('turns away deadlines from the horizon on, and forgets a key that moves there', () => {
     const deadlines = holding(range(101), 100);
     deadlines.set('far', 90);
-    deadlines.set('k0', 95);
+    deadlines.set(k(0), 95);
     deadlines.set('near', 0);
     const keys = takeAll(deadlines).map(({ key }) => key);
-    expect(keys).toEqual(['near', ...range(89, 1).map((n) => `k${n}`)]);
+    expect(keys).toEqual(['near', ...range(89, 1).map(k)]);
   });
 
   it('keeps as many as fit of deadlines that are all the same', () => {
@@ -86,8 +90,20 @@ it('loses no deadline before the horizon, and gives none early or twice', () => 
         deadlines[step](name, time);
         model[step](name, time);
       }
-      expect(deadlines.size).toBeLessThanOrEqual(capacity);
+      expect(deadlines.bytes).toBeLessThanOrEqual(capacity * bytesOf(k(0)));
+      expect(deadlines.bytes).toBeGreaterThanOrEqual(deadlines.size * bytesOf('a'));
     }
   });
   fc.assert(property, { seed: 8, numRuns: 100 });
+});
+
+it('spreads many deadlines over heaps evenly, so that nearly all the room is used', () => {
+  const capacity = 8 * 2 ** 20;
+  const deadlines = new Deadlines(() => capacity);
+  for (const n of range(100_000)) deadlines.set(`order:${n}`, 100_000 - n);
+  const { bytes, horizon } = deadlines;
+  expect(bytes).toBeLessThanOrEqual(capacity);
+  expect(horizon).toBeGreaterThan((0.8 * capacity) / bytesOf('order:99999'));
+  const times = timesOf(takeAll(deadlines, horizon - 1));
+  expect(times.sort((a, b) => a - b)).toEqual(range(horizon - 1, 1));
 });

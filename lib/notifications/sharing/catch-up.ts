@@ -12,9 +12,12 @@ export class CatchUp {
 
   constructor(private readonly consumer: Consumer) {}
 
-  start(within: Lifetime, hasGap: boolean): void {
-    if (this.term && !this.term.ended) return;
-    this.term = within.child();
+  get isInCharge(): boolean {
+    return !!this.term && !this.term.ended;
+  }
+
+  start(term: Lifetime, hasGap: boolean): void {
+    this.term = term;
     this.isDue = this.isRunning = false;
     if (hasGap) this.request();
   }

@@ -9,6 +9,8 @@ import type { Loss } from './backlog.js';
 export interface Consumer {
   /** Gets the events in order. Another instance redoes those whose turn has not ended. */
   take(message: Message, turn: Turn): void;
+  /** This instance is in charge of the others' work too, until `term` ends. */
+  lead?(term: Lifetime): void;
   /**
    * Makes up for events that no instance has heard. `life` ends when this instance loses charge,
    * and its successor then starts over. Must not reject.

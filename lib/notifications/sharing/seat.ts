@@ -62,8 +62,8 @@ export class Seat {
   /** Whether any instance is still making up for a gap. */
   get isCatchingUp(): boolean {
     const { member, catchUp } = this;
-    if (!this.consumer.catchUp) return false;
-    return this.isSolo || member?.isInCharge ? catchUp.isDue : !!member?.isBehind;
+    if (!this.consumer.catchUp || !this.subscriber.connection) return false;
+    return this.isSolo || member?.isInCharge ? catchUp.isDue : (member?.isBehind ?? true);
   }
 
   /** Takes part for as long as the connection lasts. Resolves once it has joined or failed to. */
@@ -170,15 +170,19 @@ export class Seat {
 
   private follow(member: Member): void {
     if (member.hasLeader) this.settleFormer(member.lineage);
-    if (member.isInCharge && !this.isLeaving) this.catchUp.start(member.life, member.isBehind);
-    else this.catchUp.stop();
+    if (!member.isInCharge || this.isLeaving) return this.catchUp.stop();
+    if (this.catchUp.isInCharge) return;
+    const term = member.life.child();
+    this.consumer.lead?.(term);
+    this.catchUp.start(term, member.isBehind);
   }
 
   private goSolo(connection: Connection): void {
     this.isSolo = true;
     this.settleFormer();
-    this.catchUp.start(connection.life, true);
+    this.catchUp.start(connection.life.child(), true);
     this.placing?.end();
+    this.context.changed();
   }
 
   /** Handles former members' events here, unless their leaders have gone on without a break. */

@@ -38,22 +38,23 @@ export class Sharing {
     return this.seats.some((seat) => seat.isCatchingUp);
   }
 
-  /** Why this instance has no part yet in some job on a primary that is heard. */
-  problemOf(subscriber: NodeSubscriber): KeyspaceError | undefined {
-    const seats = this.nodes.get(subscriber)?.seats ?? [];
-    const at = seats.findIndex((seat) => !seat.hasJoined);
-    if (at < 0 || this.isLeaving) return undefined;
-    const { refusal } = seats[at];
-    const { handler } = this.jobs[at].interests[0];
-    const channel = show(toText(this.channelOf(this.jobs[at], subscriber)));
-    return subscriber.primary.describe(
-      refusal
-        ? new KeyspaceError(
-            'MISCONFIGURED',
-            `${handler} is shared, and its instances cannot talk on ${channel} (${refusal.message}). ` +
-              `Grant this user +publish +subscribe &${CONTROL_CHANNEL}:*, or drop \`shared\``,
-          )
-        : new KeyspaceError('UNAVAILABLE', `${handler} has not joined its group yet`),
+  /** Set from the moment that a primary is heard until this instance has a part in all jobs there. */
+  get joining(): KeyspaceError | undefined {
+    if (this.seats.every((seat) => seat.hasJoined)) return undefined;
+    return new KeyspaceError('UNAVAILABLE', 'Redis has not let this instance greet the others yet');
+  }
+
+  get problems(): KeyspaceError[] {
+    return [...this.nodes].flatMap(([subscriber, { seats }]) =>
+      seats.flatMap(({ refusal }, at) => {
+        if (!refusal) return [];
+        const { interests } = this.jobs[at];
+        const channel = show(toText(this.channelOf(this.jobs[at], subscriber)));
+        const message =
+          `${interests[0].handler} is shared, but its instances cannot talk on ${channel} (${refusal.message}). ` +
+          `Grant this user +publish +subscribe &${CONTROL_CHANNEL}:*, or drop \`shared\``;
+        return subscriber.primary.describe(new KeyspaceError('MISCONFIGURED', message));
+      }),
     );
   }
 

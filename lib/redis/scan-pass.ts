@@ -1,0 +1,80 @@
+import { type Bytes, toArgument, toBytes } from '../core/bytes.js';
+import { isTransient } from '../core/errors.js';
+import { coveringGlob } from '../core/globs.js';
+import type { Lifetime } from '../core/lifetime.js';
+import type { Connection } from './connection.js';
+import { waitOutWritePause } from './write-pause.js';
+
+const PAGE_SIZE = 1000;
+/** Up to here, starting over for a newcomer costs less than a pass of its own is likely to. */
+const JOINABLE_PAGES = 100;
+
+export interface Visitor {
+  /** How its keys begin, as the server names them. */
+  prefixes: readonly Bytes[];
+  visit(keys: Bytes[]): Promise<void>;
+}
+
+/** One `SCAN` over a database, for all visitors that need one at about the same time. */
+export class ScanPass {
+  /** Ends with the pass, or when no visitor is left. */
+  readonly life: Lifetime;
+  /** Each with the function that fails it. */
+  private readonly visitors = new Map<Visitor, (error: unknown) => void>();
+  private position = { cursor: '0', pages: 0 };
+
+  constructor(private readonly connection: Connection) {
+    this.life = connection.life.child();
+  }
+
+  get isJoinable(): boolean {
+    return !this.life.ended && this.position.pages < JOINABLE_PAGES;
+  }
+
+  /** Starts over, and resolves when the visitor has seen all pages or `life` has ended. */
+  async join(visitor: Visitor, life: Lifetime): Promise<void> {
+    const stay = life.child();
+    stay.onEnd(this.life.onEnd(() => stay.end()));
+    this.position = { cursor: '0', pages: 0 };
+    try {
+      await new Promise<void>((resolve, reject) => {
+        this.visitors.set(visitor, reject);
+        stay.onEnd(resolve);
+      });
+      if (this.connection.life.ended && !life.ended) throw this.connection.error;
+    } finally {
+      stay.end();
+      this.visitors.delete(visitor);
+      if (this.visitors.size === 0) this.life.end();
+    }
+  }
+
+  /** Visits one page, and returns whether more follow. */
+  async step(): Promise<boolean> {
+    const { connection, position } = this;
+    const visitors = [...this.visitors];
+    const glob = coveringGlob(visitors.flatMap(([{ prefixes }]) => prefixes));
+    const args = [position.cursor, 'match', toArgument(glob), 'count', PAGE_SIZE];
+    waitOutWritePause(connection);
+    const [next, page] = await connection.sendForBuffers<[Buffer, Buffer[]]>('scan', args);
+    const keys = page.map((key) => toBytes(key));
+    await Promise.all(
+      visitors.map(async ([visitor, fail]) => {
+        if (!this.visitors.has(visitor)) return;
+        await visitor.visit(keys).catch((error: unknown) => {
+          if (isTransient(error)) throw error;
+          fail(error);
+        });
+      }),
+    );
+    if (position !== this.position) return true;
+    position.cursor = next.toString();
+    position.pages++;
+    if (position.cursor === '0') this.life.end();
+    return !this.life.ended;
+  }
+
+  fail(error: unknown): void {
+    for (const fail of this.visitors.values()) fail(error);
+  }
+}
