@@ -2,44 +2,66 @@
 import { CONCURRENCY, deadlineOf } from './orders.js';
 import { Tally } from './tally.js';
 
+const BULK = 1000;
+
 const tally = new Tally();
 let contender;
 
-async function inParallel(count, call) {
+/** Makes the call for each of the plan's orders, and gives the milliseconds that all took. */
+async function forEachOrder(plan, call) {
+  const { count, firstId = 0, callers = CONCURRENCY } = plan;
   const startedAt = performance.now();
   let next = 0;
   const caller = async () => {
-    while (next < count) await call(next++);
+    while (next < count) {
+      const index = next++;
+      const id = firstId + index;
+      if (!(await call(id, deadlineOf(plan, index)))) throw new Error(`Order ${id} was not found`);
+    }
   };
-  await Promise.all(Array.from({ length: CONCURRENCY }, caller));
+  await Promise.all(Array.from({ length: callers }, caller));
   return performance.now() - startedAt;
 }
 
 const commands = {
   async start(name, options) {
-    contender = await (await import(`./contenders/${name}.js`)).start(options, tally);
+    const { start } = await import(`./contenders/${name}.js`);
+    tally.start();
+    contender = await start(options, tally);
   },
   reset: (options) => tally.reset(options),
   count: () => tally.count,
-  tally: () => ({ ms: tally.lastAt - tally.firstAt, lateness: tally.lateness }),
-  status: () => contender.status(),
-  schedule: (plan) =>
-    inParallel(plan.count, (id) =>
-      contender.schedule((plan.firstId ?? 0) + id, deadlineOf(plan, id)),
-    ),
-  refresh: (id, ttlMs) => contender.refresh(id, ttlMs),
+  tally: () => tally.summary(),
+  schedule: (plan) => forEachOrder(plan, (id, at) => contender.schedule(id, at).then(() => true)),
+  move: (plan) => forEachOrder(plan, contender.move),
+  cancel: (plan) => forEachOrder(plan, contender.cancel),
+  async bulk(plan) {
+    const startedAt = performance.now();
+    for (let first = 0; first < plan.count; first += BULK) {
+      const indexes = Array.from(
+        { length: Math.min(BULK, plan.count - first) },
+        (_, n) => first + n,
+      );
+      await contender.bulk(indexes.map((n) => [(plan.firstId ?? 0) + n, deadlineOf(plan, n)]));
+    }
+    return performance.now() - startedAt;
+  },
   cpuMs() {
     const { user, system } = process.cpuUsage();
     return (user + system) / 1000;
   },
+  /** What the heap retains. It forces a collection, so no timing may follow it. */
   heap() {
     globalThis.gc();
     return process.memoryUsage().heapUsed;
   },
 };
 
+/** Any other command is a method of the contender. */
+const run = async (command, args) => (commands[command] ?? contender[command])(...args);
+
 process.on('message', ({ id, command, args }) => {
-  Promise.resolve(commands[command](...args)).then(
+  run(command, args).then(
     (result) => process.send({ id, result }),
     (error) => process.send({ id, error: error.stack }),
   );

@@ -1,17 +1,33 @@
-import { cpus } from 'node:os';
-import { cleanup, serverVersion } from '../test/support/index.js';
+import { cleanup } from '../test/support/index.js';
+import { report } from './grid/report.js';
+import { grid, GRID_WORDS } from './grid/run.js';
+import { MACHINE } from './machine.js';
+import { lookups, steering } from './measures/admin.js';
 import { cpu } from './measures/cpu.js';
 import { failover } from './measures/failover.js';
+import { features } from './measures/features.js';
 import { burst, growth } from './measures/growth.js';
-import { chart, lateness } from './measures/lateness.js';
+import { chart, clusterLateness, lateness, reminders, unannounced } from './measures/lateness.js';
 import { flags, idle, refresh, scan } from './measures/server-cost.js';
 import { steady } from './measures/steady.js';
-import { drain, schedule } from './measures/throughput.js';
+import { hashes, sessions } from './measures/watching.js';
+import { memory, oneCaller } from './measures/writes.js';
+import { SCALE, WORDS } from './settings.js';
 
-const HEADLINE = { lateness, drain, schedule, cpu };
+const HEADLINE = { grid, lateness, memory, cpu };
 const MEASURES = {
   ...HEADLINE,
+  report,
+  'cluster-lateness': clusterLateness,
+  reminders,
+  unannounced,
   chart,
+  'one-caller': oneCaller,
+  features,
+  hashes,
+  sessions,
+  lookups,
+  steering,
   growth,
   burst,
   flags,
@@ -22,18 +38,18 @@ const MEASURES = {
   steady,
 };
 
-const asked = process.argv.slice(2);
+const asked = WORDS.filter((word) => !(WORDS.includes('grid') && GRID_WORDS.includes(word)));
 const names = asked.includes('all') ? Object.keys(MEASURES) : asked;
 const unknown = names.find((name) => !Object.hasOwn(MEASURES, name));
 if (unknown) {
   console.error(
-    `No measure is named "${unknown}". Name all, or ${Object.keys(MEASURES).join(', ')}`,
+    `No measure is named "${unknown}". Name all, or ${Object.keys(MEASURES).join(', ')}.`,
   );
+  console.error(`To run a part of the grid, add to "grid" any of ${GRID_WORDS.join(', ')}.`);
   process.exit(1);
 }
 
-const server = `${serverVersion.isValkey ? 'Valkey' : 'Redis'} ${serverVersion.version}`;
-console.log(`${server}, Node ${process.versions.node}, ${cpus().length} × ${cpus()[0].model}`);
+console.log(SCALE === 1 ? MACHINE : `${MACHINE}; sizes scaled by ${SCALE}`);
 for (const name of names.length > 0 ? names : Object.keys(HEADLINE)) {
   try {
     await MEASURES[name]();

@@ -12,16 +12,36 @@ const clockOffset = (() => {
 /** Counts a contender's handler calls, as cheaply as it can. */
 export class Tally {
   count = 0;
-  firstAt = 0;
-  lastAt = 0;
-  lateness = [];
+  #startedAt = 0;
+  #firstAt = 0;
+  #lastAt = 0;
+  #lateness = [];
+  #lastValue;
   #plan;
   #target = Infinity;
+
+  /** The contender's code is loaded, and it is about to connect. */
+  start() {
+    this.#startedAt = performance.now();
+  }
+
+  keep(value) {
+    this.#lastValue = value;
+  }
+
+  summary() {
+    return {
+      bootMs: this.#firstAt - this.#startedAt,
+      ms: this.#lastAt - this.#firstAt,
+      lateness: this.#lateness,
+      lastValue: this.#lastValue,
+    };
+  }
 
   /** With a plan, each call's lateness is kept. */
   reset({ target = Infinity, plan } = {}) {
     this.count = 0;
-    this.lateness = [];
+    this.#lateness = [];
     this.#plan = plan;
     this.#target = target;
   }
@@ -31,9 +51,9 @@ export class Tally {
   }
 
   add(id) {
-    if (++this.count === 1) this.firstAt = performance.now();
-    if (this.count === this.#target) this.lastAt = performance.now();
+    if (++this.count === 1) this.#firstAt = performance.now();
+    if (this.count === this.#target) this.#lastAt = performance.now();
     if (!this.#plan) return;
-    this.lateness.push(clockOffset + performance.now() - deadlineOf(this.#plan, id));
+    this.#lateness.push(clockOffset + performance.now() - deadlineOf(this.#plan, id));
   }
 }

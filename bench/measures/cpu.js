@@ -1,27 +1,22 @@
 import { Contender } from '../contender.js';
 import { medians, print, withRatio } from '../figures.js';
 import { writeMany } from '../server.js';
+import { scaled } from '../settings.js';
 
-const WARM_UP = 100_000;
-const WRITES = 500_000;
 /** Well within Redis's output limit for a subscriber. */
 const BURST = 50_000;
+const WRITES = BURST * scaled(10);
 
-/** `SET` events, after a warm-up. With `eventsPerWrite` 0 the contender is to hear nothing. */
+/** `SET` events, from the first after boot. With `eventsPerWrite` 0 the contender is to hear nothing. */
 export const cpuTrial =
   (name, options, writes, eventsPerWrite = 1) =>
   async (server) => {
     const contender = await Contender.start(name, server, options);
-    let expected = 0;
-    const write = async (count) => {
-      for (let written = 0; written < count; written += BURST) {
-        await writeMany(server, { ...writes, count: BURST });
-        await contender.received((expected += BURST * eventsPerWrite), { intervalMs: 10 });
-      }
-    };
-    await write(WARM_UP);
     const before = await contender.call('cpuMs');
-    await write(WRITES);
+    for (let written = BURST; written <= WRITES; written += BURST) {
+      await writeMany(server, { ...writes, count: BURST });
+      await contender.received(written * eventsPerWrite, { intervalMs: 10 });
+    }
     return { 'app µs': (1000 * ((await contender.call('cpuMs')) - before)) / WRITES };
   };
 

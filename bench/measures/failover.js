@@ -1,6 +1,7 @@
 import { cleanup, RedisCluster, RedisSentinelSet } from '../../test/support/index.js';
 import { Contender } from '../contender.js';
-import { FEW_RUNS, print } from '../figures.js';
+import { print } from '../figures.js';
+import { ROUNDS } from '../settings.js';
 
 /** Each gives the servers, and a fault that resolves once they agree on the new primary. */
 const CHANGES = {
@@ -31,7 +32,7 @@ export async function failover() {
   const rows = {};
   for (const [name, prepare] of Object.entries(CHANGES)) {
     let slowest = 0;
-    for (let run = 0; run < FEW_RUNS; run++) {
+    for (let run = 0; run < ROUNDS; run++) {
       const [servers, change] = await prepare();
       const contender = await Contender.start('module', servers, { mode: 'plain' });
       await change();

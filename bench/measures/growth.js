@@ -3,9 +3,9 @@ import { availableParallelism } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { until } from '../../test/support/index.js';
 import { Contender, startMany, sumOf } from '../contender.js';
-import { FEW_RUNS, medians, print } from '../figures.js';
-import { HOUR_MS } from '../orders.js';
-import { infoField, serverCpuMs, writeOrders } from '../server.js';
+import { medians, print } from '../figures.js';
+import { pendingPlan } from '../orders.js';
+import { infoField, longestCallMs, serverCpuMs, startSlowLog, writeOrders } from '../server.js';
 
 const EXPIRIES = 50_000;
 const STEP = 50_000;
@@ -46,12 +46,17 @@ async function costPerOrder(server, contenders, mode) {
 const pendingTrial = (mode, pending) => async (server) => {
   const contender = await Contender.start('module', server, { mode });
   await contender.scanned();
-  const heap = await contender.call('heap');
   // With the measured orders, as many as are held at most.
-  const count = pending - EXPIRIES;
-  await write(server, contender, mode, { count, firstAt: Date.now() + HOUR_MS, spreadMs: HOUR_MS });
-  const bytes = ((await contender.call('heap')) - heap) / count;
-  return { ...(await costPerOrder(server, [contender], mode)), 'heap B/deadline': bytes };
+  await write(server, contender, mode, pendingPlan(pending - EXPIRIES));
+  return costPerOrder(server, [contender], mode);
+};
+
+const heapTrial = (mode, count) => async (server) => {
+  const contender = await Contender.start('module', server, { mode });
+  await contender.scanned();
+  const before = await contender.call('heap');
+  await write(server, contender, mode, pendingPlan(count));
+  return { bytes: ((await contender.call('heap')) - before) / count };
 };
 
 const instancesTrial = (mode, instances) => async (server) =>
@@ -64,7 +69,10 @@ export async function growth() {
     trials[`${mode}, 1,000,000 pending`] = pendingTrial(mode, 1_000_000);
     trials[`${mode}, 6 instances`] = instancesTrial(mode, 6);
   }
-  print('CPU per order, from its write to its handler', await medians(trials, FEW_RUNS));
+  print('CPU per order, from its write to its handler', await medians(trials));
+
+  const heaps = { plain: heapTrial('plain', 950_000), durable: heapTrial('durable', 950_000) };
+  print('Heap retained per pending deadline', await medians(heaps, { rounds: 1 }));
 }
 
 /** The slow log counts the time in which Redis waits for a core, too. Needs Linux. */
@@ -78,8 +86,7 @@ const burstTrial = (mode, prepare) => async (server) => {
   const count = 1_000_000;
   const contender = await Contender.start('module', server, { mode }, { target: count });
   await prepare?.(server, contender);
-  await server.call('CONFIG', 'SET', 'slowlog-log-slower-than', 1000);
-  await server.call('CONFIG', 'SET', 'slowlog-max-len', 100_000);
+  await startSlowLog(server, 1000);
   const plan = { count, firstAt: Date.now() + BURST_LEAD_MS };
   await write(server, contender, mode, plan);
   if (Date.now() >= plan.firstAt)
@@ -89,11 +96,11 @@ const burstTrial = (mode, prepare) => async (server) => {
   await sleep(plan.firstAt - Date.now());
   await contender.received(count, { timeoutMs: 120_000 }).catch(() => undefined);
   const seconds = (Date.now() - plan.firstAt) / 1000;
-  const slowest = (await server.call('SLOWLOG', 'GET', 100_000)).reduce(
-    (most, [, , microseconds]) => Math.max(most, microseconds),
-    1000,
-  );
-  return { handled: await contender.call('count'), seconds, 'longest call ms': slowest / 1000 };
+  return {
+    handled: await contender.call('count'),
+    seconds,
+    'longest call ms': await longestCallMs(server),
+  };
 };
 
 export async function burst() {
@@ -102,7 +109,7 @@ export async function burst() {
     durable: burstTrial('durable'),
     'durable, Redis on its own core': burstTrial('durable', keepApart),
   };
-  const rows = await medians(trials, 1);
+  const rows = await medians(trials, { rounds: 1 });
   for (const row of Object.values(rows)) row.handled = row.handled.toLocaleString('en');
-  print('1,000,000 keys with one deadline (calls under 1 ms count as 1)', rows);
+  print('1,000,000 keys with one deadline (calls under 1 ms count as 0)', rows);
 }

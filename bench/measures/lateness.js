@@ -1,26 +1,27 @@
 import { writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { cleanup, fillKeys, RedisServer } from '../../test/support/index.js';
+import { cleanup, fillKeys, RedisCluster, RedisServer } from '../../test/support/index.js';
 import { drawChart } from '../chart.js';
 import { Contender } from '../contender.js';
-import { FEW_RUNS, medians, percentile, print } from '../figures.js';
+import { medians, percentile, print } from '../figures.js';
 import { writeOrders } from '../server.js';
+import { scaled } from '../settings.js';
 
 const ORDERS = 1000;
 const PATIENCE_MS = 60_000;
-/** Orders written before boot lie this far ahead, which gives the scan time to find them. */
-const SCAN_LEAD_MS = 40_000;
+const OTHER_KEYS = scaled(1_000_000);
+const BESIDE = `beside ${OTHER_KEYS.toLocaleString('en')} other keys with a TTL`;
 
 const planFrom = (leadMs) => ({ count: ORDERS, firstAt: Date.now() + leadMs, spreadMs: 2000 });
 
 async function latenessOf(contender, plan) {
   await sleep(plan.firstAt + plan.spreadMs - Date.now());
-  await contender.received(ORDERS, { timeoutMs: PATIENCE_MS }).catch(() => undefined);
+  await contender.received(plan.count, { timeoutMs: PATIENCE_MS }).catch(() => undefined);
   const { lateness } = await contender.call('tally');
-  const all = [...lateness, ...Array(ORDERS - lateness.length).fill(Infinity)];
+  const all = [...lateness, ...Array(plan.count - lateness.length).fill(Infinity)];
   return {
-    'arrived %': (100 * lateness.length) / ORDERS,
-    'min ms': Math.min(...all),
+    'arrived %': (100 * lateness.length) / plan.count,
+    'min ms': percentile(all, 1 / all.length),
     'p50 ms': percentile(all, 0.5),
     'p99 ms': percentile(all, 0.99),
   };
@@ -30,18 +31,17 @@ async function latenessOf(contender, plan) {
 const trial = (otherKeys, name, options) => async (server) => {
   await fillKeys(server.admin, otherKeys);
   const contender = await Contender.start(name, server, options);
-  // Else V8 collects the garbage of boot, once, in mid-run. One row shows what that does.
-  if (!options.keepsGarbage) await contender.call('heap');
   const plan = planFrom(1000);
   await contender.call('reset', { plan });
-  const isScheduler = name === 'bullmq' || options.mode === 'durable';
+  const isScheduler = name === 'bullmq' || ['durable', 'reminder'].includes(options.mode);
   await (isScheduler ? contender.call('schedule', plan) : writeOrders(server, plan));
   return latenessOf(contender, plan);
 };
 
-const beforeBoot = (otherKeys) => async (server) => {
+/** The module learns of these orders only when its first scan reaches them. */
+const beforeBoot = (otherKeys, leadMs) => async (server) => {
   await fillKeys(server.admin, otherKeys);
-  const plan = planFrom(SCAN_LEAD_MS);
+  const plan = planFrom(leadMs);
   await writeOrders(server, plan);
   return latenessOf(await Contender.start('module', server, { mode: 'plain' }, { plan }), plan);
 };
@@ -63,19 +63,46 @@ async function plainSubscriber(sizes) {
 }
 
 export async function lateness() {
-  const title = '1,000 orders due over 2 s, beside 1,000,000 other keys with a TTL';
-  const uncollected = trial(1_000_000, 'module', { mode: 'durable', keepsGarbage: true });
-  const rows = await medians({ ...timely(1_000_000), "durable, with boot's garbage": uncollected });
-  const early = await medians({ 'module, written before boot': beforeBoot(1_000_000) }, FEW_RUNS);
-  const [subscriber] = await plainSubscriber([1_000_000]);
-  print(`Lateness: ${title}`, { ...rows, ...early, 'ioredis subscriber, within 60 s': subscriber });
+  const rows = await medians(timely(OTHER_KEYS));
+  print(`Lateness of 1,000 orders due over 2 s, ${BESIDE}`, rows);
+}
+
+export async function unannounced() {
+  const rows = await medians({
+    'module, due 2 s after boot': beforeBoot(OTHER_KEYS, 2000),
+    'module, due 40 s after boot': beforeBoot(OTHER_KEYS, 40_000),
+  });
+  const [subscriber] = await plainSubscriber([OTHER_KEYS]);
+  const title = `Lateness of orders written before boot, and of Redis's own events, ${BESIDE}`;
+  print(title, { ...rows, 'ioredis subscriber, within 60 s': subscriber });
+}
+
+export async function reminders() {
+  const rows = await medians({ module: trial(OTHER_KEYS, 'module', { mode: 'reminder' }) });
+  print(`Lateness of 1,000 reminders due over 2 s, ${BESIDE}`, rows);
+}
+
+const steadyTrial = (name) => async (cluster) => {
+  const spreadMs = scaled(6000);
+  const contender = await Contender.start(name, cluster, { mode: 'durable' });
+  const plan = { count: 5 * spreadMs, firstAt: Date.now() + 1000 + 1.5 * spreadMs, spreadMs };
+  await contender.call('reset', { plan });
+  await contender.call('bulk', plan);
+  if (Date.now() >= plan.firstAt) throw new Error('The orders were not written in time');
+  return latenessOf(contender, plan);
+};
+
+export async function clusterLateness() {
+  const trials = { module: steadyTrial('module'), BullMQ: steadyTrial('bullmq') };
+  const rows = await medians(trials, { start: () => RedisCluster.start() });
+  print('Lateness at 5,000 expiries a second, on a Cluster of three', rows);
 }
 
 export async function chart() {
   const sizes = [100, 1000, 10_000, 100_000, 1_000_000];
   const series = { 'ioredis subscriber': (await plainSubscriber(sizes)).map((r) => r['p99 ms']) };
   for (const size of sizes) {
-    for (const [name, row] of Object.entries(await medians(timely(size), FEW_RUNS))) {
+    for (const [name, row] of Object.entries(await medians(timely(size)))) {
       (series[name] ??= []).push(row['p99 ms']);
     }
   }

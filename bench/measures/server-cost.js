@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fillKeys, RedisCluster } from '../../test/support/index.js';
 import { Contender, startMany } from '../contender.js';
-import { FEW_RUNS, medians, print, withRatio } from '../figures.js';
+import { busyPercent, medians, print, withRatio } from '../figures.js';
 import { HOUR_MS } from '../orders.js';
 import { infoField, serverCpuMs } from '../server.js';
+import { scaled } from '../settings.js';
 
 const WINDOW_MS = 10_000;
 
@@ -41,7 +42,7 @@ const refreshTrial = (name, options, instances) => async (server) => {
   for (let done = 0; done < refreshes; done++) {
     await (isPlain
       ? server.call('PEXPIRE', 'order:0', HOUR_MS)
-      : first.call('refresh', 0, HOUR_MS));
+      : first.call('move', { count: 1, ttlMs: HOUR_MS }));
     await sleep(5);
   }
   const commands = (await infoField(server, 'stats', 'total_commands_processed')) - before;
@@ -55,13 +56,7 @@ export async function refresh() {
     trials[`durable, ${instances}`] = refreshTrial('module', { mode: 'durable' }, instances);
     trials[`BullMQ, ${instances}`] = refreshTrial('bullmq', {}, instances);
   }
-  print('Commands per heartbeat refresh, by instances', await medians(trials, 1));
-}
-
-async function busyPercent(cpuMs, during) {
-  const [before, startedAt] = [await cpuMs(), performance.now()];
-  await during();
-  return (100 * ((await cpuMs()) - before)) / (performance.now() - startedAt);
+  print('Commands per heartbeat refresh, by instances', await medians(trials, { rounds: 1 }));
 }
 
 const scanTrial = (instances, isRepeated) => async (server) => {
@@ -83,19 +78,17 @@ export async function scan() {
     'first, 6 instances': scanTrial(6, false),
     'repeated, 1 instance': scanTrial(1, true),
   };
-  print('Scanning 1,000,000 keys', await medians(trials, FEW_RUNS));
+  print('Scanning 1,000,000 keys', await medians(trials));
 }
 
 const idleTrial = (mode, isCluster) => async (single) => {
   const target = isCluster ? await RedisCluster.start() : single;
   const contender = await Contender.start('module', target, { mode });
-  // The work of boot, and V8's tidying after it, must be over.
-  await sleep(3 * WINDOW_MS);
   const [app, ...servers] = await Promise.all(
     [
       () => contender.call('cpuMs'),
       ...(target.nodes ?? [single]).map((s) => () => serverCpuMs(s)),
-    ].map((cpuMs) => busyPercent(cpuMs, () => sleep(2 * WINDOW_MS))),
+    ].map((cpuMs) => busyPercent(cpuMs, () => sleep(scaled(60_000)))),
   );
   return { 'app %': app, 'busiest Redis %': Math.max(...servers) };
 };
@@ -106,5 +99,8 @@ export async function idle() {
     durable: idleTrial('durable', false),
     'durable, Cluster of 3': idleTrial('durable', true),
   };
-  print('Idle load, as a share of one core', await medians(trials, 1));
+  print(
+    'Idle load in the first minute after boot, as a share of one core',
+    await medians(trials, { rounds: 1 }),
+  );
 }
