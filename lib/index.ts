@@ -44,7 +44,7 @@ export {
 } from './handlers/decorators.js';
 export { DurableGroups, type PageOptions } from './module/durable-groups.js';
 export { type Deadline, ExpiringKeys } from './module/expiring-keys.js';
-export { KeyspaceHealth } from './module/keyspace-health.js';
+export { type HealthReport, KeyspaceHealth } from './module/keyspace-health.js';
 export {
   type KeyspaceNotificationsAsyncOptions,
   KeyspaceNotificationsModule,

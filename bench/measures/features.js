@@ -23,6 +23,10 @@ export async function features() {
   }
   const plain = (options) =>
     cpuTrial('module', { mode: 'set', handlers: 1, ...options }, { start: 'h' });
-  const rows = await medians({ without: plain({}), around: plain({ around: true }) });
+  const rows = await medians({
+    without: plain({}),
+    around: plain({ around: true }),
+    shared: plain({ shared: true }),
+  });
   print('App CPU per plain event', withRatio(rows, 'app µs', 'without'));
 }

@@ -36,8 +36,12 @@ export class Telemetry {
   ) {}
 
   static async load(label: Label = {}): Promise<Telemetry | undefined> {
-    const api = await import('@opentelemetry/api').catch(() => undefined);
-    return api && new Telemetry(api, label);
+    // Bundlers take an import as optional only inside `try`.
+    try {
+      return new Telemetry(await import('@opentelemetry/api'), label);
+    } catch {
+      return undefined;
+    }
   }
 
   /** The handler, with a span around each call. */

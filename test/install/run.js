@@ -1,16 +1,16 @@
 // Installs the package as a user would, outside the checkout, and uses it on a real server.
 import { spawnSync } from 'node:child_process';
-import { cpSync, existsSync } from 'node:fs';
+import { cpSync, existsSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { pack } from '../../scripts/pack.js';
 import { root } from '../../scripts/paths.js';
 import { cleanup, onCleanup, RedisServer } from '../support/index.js';
 import { makeTempFolder } from '../support/temp-folder.js';
+import { checkReadmeLinks, healthController, installArguments, PACKAGE } from './manual.js';
 
-const PACKAGE = 'nestjs-keyspace-notifications';
 const NOT_IN_A_CLONE = ['.cache', '.git', 'dist', 'node_modules'];
-const TIMEOUT_MS = 600_000;
+const TIMEOUT_MS = 300_000;
 
 const scratch = makeTempFolder();
 onCleanup(() => scratch.remove());
@@ -26,7 +26,10 @@ function run(cwd, [command, ...args], env = {}) {
 function createApp(name) {
   const app = join(scratch.path, name);
   cpSync(new URL(name, import.meta.url), app, { recursive: true });
-  cpSync(new URL('src', import.meta.url), join(app, 'src'), { recursive: true });
+  for (const folder of ['src', 'mixed']) {
+    cpSync(new URL(folder, import.meta.url), join(app, folder), { recursive: true });
+  }
+  writeFileSync(join(app, 'src/health.controller.ts'), healthController());
   return app;
 }
 
@@ -34,12 +37,24 @@ function npm(app, ...args) {
   run(app, ['npm', ...args, '--include=dev', '--no-audit', '--no-fund', '--loglevel=error']);
 }
 
+async function runOnServer(cwd, command) {
+  const server = await RedisServer.start();
+  run(cwd, command, { REDIS_URL: server.url });
+  await server.stop();
+}
+
 async function runScripts(app, ...scripts) {
-  for (const script of scripts) {
-    const server = await RedisServer.start();
-    run(app, ['npm', 'run', '--silent', script], { REDIS_URL: server.url });
-    await server.stop();
+  for (const script of scripts) await runOnServer(app, ['npm', 'run', '--silent', script]);
+}
+
+/** The bundle runs from a folder with no packages, so it must hold all that it needs. */
+async function runBundled(app) {
+  if (existsSync(join(app, 'node_modules/@opentelemetry/api'))) {
+    throw new Error('The optional peer @opentelemetry/api was installed unasked.');
   }
+  const folder = join(scratch.path, 'bundle');
+  run(app, ['node', 'bundle.js', folder]);
+  await runOnServer(folder, ['node', 'main.js']);
 }
 
 /** A repository of the working tree, so that changes count before they are committed. */
@@ -57,13 +72,17 @@ function createRepository() {
 try {
   const tarball = pack(scratch.path);
   const [esm, cjs] = ['nest-12-esm', 'nest-11-cjs'].map(createApp);
-  for (const app of [esm, cjs]) {
-    npm(app, 'install', tarball);
+  for (const [nest, app] of Object.entries({ 11: cjs, 12: esm })) {
+    npm(app, ...installArguments(nest, tarball));
     await runScripts(app, 'build', 'start', 'test');
+    for (const first of ['app', 'library'])
+      await runOnServer(app, ['node', 'mixed/app.mjs', first]);
   }
-  if (existsSync(join(cjs, 'node_modules/@opentelemetry/api'))) {
-    throw new Error('The optional peer @opentelemetry/api was installed unasked.');
-  }
+  checkReadmeLinks(esm);
+  await runBundled(cjs);
+
+  npm(cjs, 'install', 'ioredis@5.11.1');
+  await runScripts(cjs, 'build', 'start');
 
   npm(esm, 'uninstall', PACKAGE);
   npm(esm, 'install', createRepository());

@@ -31,7 +31,7 @@ async function serveHealth(options, providers) {
   const answerOnce = (state) =>
     until(async () => {
       const answer = await ask();
-      return answer.details.events.status === state && answer;
+      return answer.details.events.state === state && answer;
     });
   return { ...compiled, ask, answerOnce };
 }
@@ -54,7 +54,7 @@ test('up is 200, and an outage is 503 with its cause until it ends', async () =>
 
   await server.restart();
   const up = await answerOnce('up');
-  expect([up.code, up.details]).toEqual([200, { events: { status: 'up' } }]);
+  expect([up.code, up.details]).toEqual([200, { events: { status: 'up', state: 'up' } }]);
 });
 
 test('degraded is 200, with its cause', async () => {
@@ -66,7 +66,7 @@ test('degraded is 200, with its cause', async () => {
 
   await keys.set('order:1', 'x'.repeat(2000), { ttlMs: 3_600_000 });
   const degraded = await answerOnce('degraded');
-  expect(degraded).toMatchObject({ code: 200, status: 'degraded' });
+  expect(degraded).toMatchObject({ code: 200, info: { events: { status: 'up' } } });
   expect(degraded.details.events.message).toContain('budget');
 });
 

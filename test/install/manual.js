@@ -1,0 +1,30 @@
+// What the manual tells users to do, read from its pages so that the two cannot drift apart.
+import { existsSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { pageNames, readPage } from '../../scripts/docs/pages.js';
+
+export const PACKAGE = 'nestjs-keyspace-notifications';
+
+/** The arguments of the README's `npm` line for that version of Nest, with the tarball in it. */
+export function installArguments(nest, tarball) {
+  const line = new RegExp(`^npm (install .+?) +# Nest ${nest}$`, 'm');
+  const [, words] = line.exec(codeWith(line, ['README.md']));
+  return words.split(' ').map((word) => (word === PACKAGE ? tarball : word));
+}
+
+export const healthController = () => codeWith(/class HealthController/, pageNames());
+
+function codeWith(pattern, pages) {
+  const blocks = pages.flatMap((name) => readPage(name).blocks);
+  const block = blocks.find(({ code }) => pattern.test(code));
+  if (!block) throw new Error(`No example in ${pages.join(', ')} matches ${pattern}.`);
+  return block.code;
+}
+
+export function checkReadmeLinks(app) {
+  const installed = join(app, 'node_modules', PACKAGE);
+  const readme = readFileSync(join(installed, 'README.md'), 'utf8');
+  const targets = Array.from(readme.matchAll(/\]\((?![a-z]+:)([^)#]+)/g), ([, path]) => path);
+  const missing = targets.filter((path) => !existsSync(join(installed, path)));
+  if (missing.length > 0) throw new Error(`The tarball lacks ${missing.join(', ')}.`);
+}

@@ -1,0 +1,2 @@
+export * as library from './library.cjs';
+export * as keyspace from 'nestjs-keyspace-notifications';
