@@ -8,7 +8,7 @@ const PINGS = 21;
 
 /** A proxy to the server that holds all bytes back for half the round trip, in each direction. */
 export async function slowLink({ host, port }, roundTripMs) {
-  const later = (action) => setTimeout(action, roundTripMs / 2);
+  const later = (action) => setTimeout(() => action(), roundTripMs / 2);
   const forward = (from, to) => {
     from.on('data', (chunk) => later(() => to.write(chunk)));
     from.on('close', () => later(() => to.end()));

@@ -1,4 +1,4 @@
-const [WIDTH, LEFT, RIGHT, TOP] = [760, 240, 700, 72];
+const [WIDTH, LEFT, RIGHT, TOP] = [760, 262, 700, 72];
 const [BAR, LINE, GAP] = [13, 18, 14];
 const [FASTER, SLOWER] = ['#1d4ed8', '#c2410c'];
 
