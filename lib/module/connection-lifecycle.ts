@@ -41,6 +41,7 @@ export class ConnectionLifecycle {
   private readonly queues: Queues;
   private readonly life = new Lifetime();
   private opened: Engine | undefined;
+  private telemetry: Telemetry | undefined;
   private stopping: Promise<void> | undefined;
 
   constructor(
@@ -83,6 +84,11 @@ export class ConnectionLifecycle {
     const { engine } = this;
     await inFreshContext(() => engine.start(interests, durable));
     if (!this.stopping) this.monitor.follow(engine);
+  }
+
+  /** The caller's span, to be kept with a deadline as `KeyWrite.trace`; empty for none. */
+  traceContext(): string {
+    return this.telemetry?.traceContext() ?? '';
   }
 
   /** Takes in no more events, and lets the handlers finish. Writes still work. */
@@ -140,7 +146,7 @@ export class ConnectionLifecycle {
 
   private async instrument(handlers: Handlers['durable']): Promise<DurableHandler[]> {
     const { reporter } = this;
-    const telemetry = await Telemetry.load(reporter.label);
+    const telemetry = (this.telemetry = await Telemetry.load(reporter.label));
     const metrics = telemetry?.measure({
       status: () => this.monitor.status(),
       groups: handlers.map(({ group }) => group),

@@ -44,6 +44,14 @@ export class Telemetry {
     }
   }
 
+  /** The active span as a W3C `traceparent`. Empty if it is not sampled: a link would lead nowhere. */
+  traceContext(): string {
+    const { context, trace, TraceFlags } = this.api;
+    const span = trace.getSpanContext(context.active());
+    if (!span || !(span.traceFlags & TraceFlags.SAMPLED)) return '';
+    return `00-${span.traceId}-${span.spanId}-01`;
+  }
+
   /** The handler, with a span around each call. */
   trace(handler: DurableHandler): DurableHandler {
     const { trace, ProxyTracer, SpanKind, SpanStatusCode, ROOT_CONTEXT } = this.api;
@@ -53,6 +61,7 @@ export class Telemetry {
     const call: DurableHandler['call'] = (event) => {
       const attributes = {
         'messaging.system': 'redis',
+        'messaging.operation.name': 'process',
         'messaging.operation.type': 'process',
         'messaging.consumer.group.name': handler.group,
         'messaging.message.id': event.id,

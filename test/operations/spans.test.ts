@@ -29,6 +29,7 @@ test("each attempt has a span, which is the parent of the handler's own", async 
   expect(done).toMatchObject({ kind: SpanKind.CONSUMER, status: { code: SpanStatusCode.UNSET } });
   expect(done.attributes).toEqual({
     'messaging.system': 'redis',
+    'messaging.operation.name': 'process',
     'messaging.operation.type': 'process',
     'messaging.consumer.group.name': 'orders',
     'messaging.message.id': orders.events[0].id,
