@@ -1,5 +1,14 @@
 export type { Around, HandlerCall } from './core/around.js';
-export type { DeadLetter, DeadLetterPage, DurableOptions, GroupStats } from './core/durable.js';
+export type {
+  DeadLetter,
+  DeadLetterPage,
+  DurableOptions,
+  EntryPage,
+  EntryState,
+  GroupEntry,
+  GroupStats,
+  PendingKey,
+} from './core/durable.js';
 export { KeyspaceError, type KeyspaceErrorCode } from './core/errors.js';
 export type { KeyEventType } from './core/event-types.js';
 export type {
@@ -42,7 +51,7 @@ export {
   OnKeyspaceGap,
   type ReminderOptions,
 } from './handlers/decorators.js';
-export { DurableGroups, type PageOptions } from './module/durable-groups.js';
+export { DurableGroups, type EntryOptions, type PageOptions } from './module/durable-groups.js';
 export { type Deadline, ExpiringKeys } from './module/expiring-keys.js';
 export { type HealthReport, KeyspaceHealth } from './module/keyspace-health.js';
 export {

@@ -1,6 +1,7 @@
 import { readdirSync, renameSync, rmSync, statSync, utimesSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
+import { generateLua } from './lua.js';
 import { makeStagingFolder, root } from './paths.js';
 import { run } from './process.js';
 
@@ -20,6 +21,7 @@ export function distIsStale() {
 /** Builds aside and renames into place, so that concurrent test runs never load half a build. */
 export function buildDist({ checkTypes }) {
   const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
+  generateLua();
   const startedAt = new Date();
   const staging = makeStagingFolder();
   const built = join(staging, 'dist');

@@ -40,26 +40,41 @@ export class Batcher<Item> {
   }
 }
 
-/** A batcher per lane, kept only while it has work. A stuck lane holds up no other. */
-export class Lanes<Lane, Item> {
-  private readonly batchers = new Map<Lane, Batcher<Item>>();
+/** Gathers the items of one turn of the event loop by lane. Flushes may overlap. */
+export class Gatherer<Lane, Item> {
+  private lanes = new Map<Lane, Item[]>();
+  private readonly flushes = new Set<Promise<unknown>>();
 
   constructor(
-    private readonly limit: number,
-    private readonly flush: (lane: Lane, items: Item[]) => Promise<void>,
+    /** Must not reject. */
+    private readonly flush: (lane: Lane, items: Item[]) => Promise<unknown>,
   ) {}
 
   push(lane: Lane, item: Item): void {
-    let batcher = this.batchers.get(lane);
-    if (!batcher) {
-      const flush = (items: Item[]) => this.flush(lane, items);
-      batcher = new Batcher(this.limit, flush, () => this.batchers.delete(lane));
-      this.batchers.set(lane, batcher);
-    }
-    batcher.push(item);
+    if (this.lanes.size === 0) setImmediate(() => this.run());
+    const items = this.lanes.get(lane);
+    if (items) items.push(item);
+    else this.lanes.set(lane, [item]);
   }
 
+  /** Resolves when all that was pushed so far has been flushed. */
   async flushed(): Promise<void> {
-    await Promise.all([...this.batchers.values()].map((batcher) => batcher.flushed()));
+    this.run();
+    await Promise.all(this.flushes);
   }
+
+  private run(): void {
+    const { lanes } = this;
+    if (lanes.size === 0) return;
+    this.lanes = new Map();
+    const all = Promise.all(Array.from(lanes, ([lane, items]) => this.flush(lane, items)));
+    this.flushes.add(all);
+    void all.then(() => this.flushes.delete(all));
+  }
+}
+
+export function chunksOf<Item>(items: Item[], size: number): Item[][] {
+  if (items.length <= size) return items.length > 0 ? [items] : [];
+  const count = Math.ceil(items.length / size);
+  return Array.from({ length: count }, (_, index) => items.slice(index * size, (index + 1) * size));
 }

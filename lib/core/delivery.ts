@@ -1,38 +1,50 @@
 import { type Bytes, toBuffer, toText } from './bytes.js';
 import { inFreshContext } from './context.js';
-import type { DurableExpiry, ExpiredValue, Params, ValueBuffer } from './events.js';
+import type {
+  DurableEvent,
+  DurableExpiry,
+  DurableReminder,
+  ExpiredValue,
+  Params,
+  ValueBuffer,
+} from './events.js';
+import { textOfValue } from './values.js';
 
 export interface DeliveryFacts {
   id: string;
   key: Bytes;
   deadline: number;
-  attempt: number;
+  /** The attempts spent before this one. */
+  attempts: number;
+  inDoubt: boolean;
+  trace: string;
 }
 
 /** What a durable handler is called with. */
-export class Delivery implements DurableExpiry {
-  readonly type = 'expired';
+export abstract class Delivery implements DurableEvent {
   readonly key: string;
   readonly keyBuffer: Buffer;
   readonly id: string;
-  readonly expiredAt: Date;
   readonly attempt: number;
-  readonly valueBuffer: ValueBuffer;
-  readonly inDoubt = false;
+  readonly value: ExpiredValue;
+  readonly inDoubt: boolean;
   data: unknown;
+  readonly #facts: DeliveryFacts;
   #controller: AbortController | undefined;
 
   constructor(
     facts: DeliveryFacts,
     readonly db: number,
     readonly params: Params,
-    readonly value: ExpiredValue,
+    readonly valueBuffer: ValueBuffer,
   ) {
+    this.#facts = facts;
     this.key = toText(facts.key);
     this.keyBuffer = toBuffer(facts.key);
     this.id = facts.id;
-    this.expiredAt = new Date(facts.deadline);
-    this.attempt = facts.attempt;
+    this.attempt = facts.attempts + 1;
+    this.value = textOfValue(valueBuffer);
+    this.inDoubt = facts.inDoubt;
   }
 
   /** Made on first use: a signal costs more than all the rest of a delivery. */
@@ -49,4 +61,23 @@ export class Delivery implements DurableExpiry {
   static attach(delivery: Delivery, data: unknown): void {
     delivery.data = data;
   }
+
+  /** The trace context in which the deadline was set; empty for none. */
+  static traceOf(event: DurableEvent): string {
+    return #facts in event ? event.#facts.trace : '';
+  }
+
+  protected deadline(): Date {
+    return new Date(this.#facts.deadline);
+  }
+}
+
+export class Expiry extends Delivery implements DurableExpiry {
+  readonly type = 'expired';
+  readonly expiredAt = this.deadline();
+}
+
+export class Reminder extends Delivery implements DurableReminder {
+  readonly type = 'expiring';
+  readonly expiresAt = this.deadline();
 }

@@ -1,6 +1,6 @@
 import type { Bytes } from './bytes.js';
 import { eventsOf } from './event-types.js';
-import type { DurableExpiry, DurableReminder, ExpiredValue } from './events.js';
+import type { DurableExpiry, DurableReminder, ExpiredValue, ValueBuffer } from './events.js';
 import type { Interest } from './interest.js';
 import type { Pattern } from './pattern.js';
 import type { StandardSchema } from './schema.js';
@@ -80,25 +80,82 @@ export interface DurableHandler extends Required<Omit<DurableOptions, 'schema'>>
   call(event: DurableExpiry | DurableReminder): unknown;
 }
 
-/** One call of `ExpiringKeys`. `time` is in milliseconds, since the epoch or from now. */
+/** One call of `ExpiringKeys` that writes. */
 export interface KeyWrite {
-  action: 'set' | 'expire' | 'cancel';
+  action: 'set' | 'setIfAbsent' | 'expire' | 'extend' | 'cancel';
   key: Bytes;
-  value: string;
+  value: string | Buffer;
+  /** In milliseconds: since the epoch, from now, or for `extend` from the present deadline. */
   time: number;
   isAbsolute: boolean;
+  /** The trace context of the caller, which is kept with the deadline; empty for none. */
+  trace: string;
 }
 
-/** A group's expiries by stage, over all instances. */
+/** A key whose deadline is ahead. */
+export interface PendingKey {
+  /** The value, as text. */
+  value: ExpiredValue;
+  /** The same value, byte for byte. */
+  valueBuffer: ValueBuffer;
+  /** The deadline, on the server's clock. */
+  expiresAt: Date;
+}
+
+/** What `ExpiringKeys` does. */
+export interface KeyStore {
+  /** Resolves to the key's new deadline, which is 0 after `cancel`; or to nothing if it did not write. */
+  write(write: KeyWrite): Promise<number | undefined>;
+  read(key: Bytes): Promise<{ value: ValueBuffer; deadline: number } | undefined>;
+}
+
+/** A group's entries by stage, over all instances. */
 export interface GroupStats {
-  /** Waiting for their deadline or for a retry, or about to be claimed by a worker. */
+  /** Waiting for their time or for a retry, or about to be claimed by a worker. */
   scheduled: number;
+  /** The part of `scheduled` that waits for a retry. */
+  retrying: number;
   /** Waiting for a worker. */
   due: number;
   /** With a handler now. */
   running: number;
   /** Dead letters. */
   dead: number;
+  /** For how long the oldest of `due` has waited, in milliseconds; 0 if there is none. */
+  oldestDueMs: number;
+  /** Whether `pause()` holds the group. */
+  paused: boolean;
+}
+
+export const ENTRY_STATES = ['scheduled', 'due', 'running', 'retrying', 'dead'] as const;
+
+/** Where an entry stands. `scheduled` waits for its first call, and `retrying` for a later one. */
+export type EntryState = (typeof ENTRY_STATES)[number];
+
+/** One expiry or reminder of a group, from when its deadline is set until a call has succeeded. */
+export interface GroupEntry {
+  /** The `id` that the handler sees. It changes when the key is written again. */
+  id: string;
+  /** The key as UTF-8 text, without the connection's `keyPrefix`. */
+  key: string;
+  /** Where it stands. */
+  state: EntryState;
+  /** The key's deadline, on the server's clock. */
+  expiresAt: Date;
+  /** When the next call is due; `undefined` while it is running or dead. */
+  nextAt: Date | undefined;
+  /** How often the handler was called, a running call included. */
+  attempts: number;
+  /** The last error's message with those of its causes, up to 1,000 characters. */
+  error: string | undefined;
+}
+
+/** One page of `DurableGroups.entries()`. */
+export interface EntryPage {
+  /** The entries, up to the page's limit. */
+  items: GroupEntry[];
+  /** Pass it back for the next page. Absent on the last one. */
+  cursor?: string;
 }
 
 /** An expiry that has used up its attempts, or that no instance's pattern matches any more. */
@@ -111,11 +168,13 @@ export interface DeadLetter {
   keyBuffer: Buffer;
   /** The deadline, on the server's clock. */
   expiredAt: Date;
-  /** The last value seen. */
+  /** The last value seen, as text. */
   value: ExpiredValue;
+  /** The same value, byte for byte. */
+  valueBuffer: ValueBuffer;
   /** How often the handler was called. */
   attempts: number;
-  /** The last error's message, up to 1,000 characters. */
+  /** The last error's message with those of its causes, up to 1,000 characters. */
   error: string;
 }
 
@@ -127,12 +186,31 @@ export interface DeadLetterPage {
   cursor?: string;
 }
 
+export interface EntryQuery {
+  state?: EntryState;
+  key?: Bytes;
+  cursor?: string;
+  limit: number;
+  /** Whether each item also gets `value` and `valueBuffer`. */
+  withValues?: boolean;
+}
+
+export type ListedEntry = GroupEntry & Partial<Pick<PendingKey, 'value' | 'valueBuffer'>>;
+
+/** Told how many entries a long operation has dealt with so far. */
+export type Progress = (count: number) => void;
+
+/** What `DurableGroups` and the command do. All but `list` and `remove` reject an unknown group. */
 export interface GroupAdmin {
   list(): Promise<string[]>;
   stats(group: string): Promise<GroupStats>;
+  entries(group: string, query: EntryQuery): Promise<{ items: ListedEntry[]; cursor?: string }>;
   deadLetters(group: string, limit: number, cursor?: string): Promise<DeadLetterPage>;
-  replay(group: string, id?: string): Promise<number>;
-  discard(group: string, id?: string): Promise<number>;
+  retry(group: string, id?: string, progress?: Progress): Promise<number>;
+  replay(group: string, id?: string, progress?: Progress): Promise<number>;
+  discard(group: string, id?: string, progress?: Progress): Promise<number>;
+  pause(group: string): Promise<void>;
+  resume(group: string): Promise<void>;
   remove(group: string): Promise<boolean>;
 }
 

@@ -50,6 +50,11 @@ export function refusesWrites({ message }: { message: string }): boolean {
   return /(^|: )(NOREPLICAS|MISCONF) /.test(message);
 }
 
+/** For `catch`: a lost reply is a mere outage if nothing that matters can have been written. */
+export function asUnsent(error: unknown): never {
+  throw hasCode(error, 'OUTCOME_UNKNOWN') ? new KeyspaceError('UNAVAILABLE', error.message) : error;
+}
+
 /** For `catch`: what the server refuses becomes `undefined`, while a lost link still throws. */
 export function ignoreRefusal(error: unknown): undefined {
   if (!hasCode(error, 'REFUSED')) throw error;

@@ -28,3 +28,8 @@ export function ledgerFull(limit: number): KeyspaceError {
       'Let the backlog drain, discard dead letters, or raise ledgerBudgetBytes',
   );
 }
+
+export function badCursor(cursor: string): KeyspaceError {
+  const message = `cursor must come from the previous page; received ${show(cursor)}`;
+  return new KeyspaceError('INVALID_INPUT', message);
+}

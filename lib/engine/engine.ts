@@ -1,5 +1,5 @@
 import type { Dispatch } from '../core/dispatch.js';
-import type { DurableHandler, GroupAdmin, KeyWrite } from '../core/durable.js';
+import type { DurableHandler, GroupAdmin, KeyStore } from '../core/durable.js';
 import type { KeyspaceError } from '../core/errors.js';
 import type { Interest } from '../core/interest.js';
 import type { MemoryBudget } from '../core/memory-budget.js';
@@ -13,11 +13,11 @@ export type EngineStatus = Omit<KeyspaceStatus, 'counters' | 'problems'> & {
 
 /** Where events come from and where durable keys go: Redis, or memory in an app's tests. */
 export interface Engine {
+  /** Both work from before `start` until `close`. */
+  readonly keys: KeyStore;
   readonly groups: GroupAdmin;
   /** Resolves once the interests are heard and the groups are at work. */
   start(interests: readonly Interest[], durable: readonly DurableHandler[]): Promise<void>;
-  /** Works from before `start` until `close`. */
-  write(write: KeyWrite): Promise<boolean>;
   status(): EngineStatus;
   /** Takes in no more, and resolves when running durable handlers have ended. */
   stop(): Promise<void>;

@@ -3,7 +3,7 @@ import { ChannelPlan } from '../core/channels.js';
 import {
   type DurableHandler,
   type GroupAdmin,
-  type KeyWrite,
+  type KeyStore,
   watchInterest,
 } from '../core/durable.js';
 import { isOutOfMemory, isTransient, KeyspaceError, refusesWrites } from '../core/errors.js';
@@ -12,7 +12,8 @@ import type { Message } from '../core/messages.js';
 import { Namespace } from '../core/namespace.js';
 import type { Reporter } from '../core/reporter.js';
 import { Signal } from '../core/signal.js';
-import { Durability } from '../durable/durability.js';
+import { GroupHost } from '../durable/group-host.js';
+import { Admin } from '../durable/groups/admin.js';
 import { OnTime } from '../on-time/on-time.js';
 import { ClusterTopology } from '../redis/cluster-topology.js';
 import { type ConnectionSource, resolveConnection } from '../redis/connection-source.js';
@@ -31,6 +32,7 @@ const LAST_WRITES_MS = 2000;
 
 /** Wires the parts that talk to Redis. It connects as soon as it is made. */
 export class RedisEngine implements Engine {
+  readonly keys: KeyStore;
   readonly groups: GroupAdmin;
   private readonly life = new Lifetime();
   private readonly intake = this.life.child();
@@ -40,7 +42,7 @@ export class RedisEngine implements Engine {
   private readonly source: ConnectionSource;
   private readonly namespace: Namespace;
   private readonly topology: Topology;
-  private readonly durability: Durability;
+  private readonly host: GroupHost;
   private readonly gates = new Map<NodeSubscriber, RoleGate<Message>>();
   private subscribers: NodeSubscribers | undefined;
   private sharding: ShardingCheck | undefined;
@@ -58,22 +60,24 @@ export class RedisEngine implements Engine {
       ? new ClusterTopology(source.cluster, source, this.life)
       : new SingleTopology(source, this.life);
     this.topology.on('changed', () => reporter.changed());
-    this.durability = new Durability(this.topology, this.namespace, reporter, {
+    this.host = new GroupHost(this.topology, this.namespace, reporter, {
       db: source.db,
       intake: this.intake,
       isWorker: options.workers === true,
       budgetBytes: options.ledgerBudgetBytes,
       handlers: () => context.durableHandlers(),
-      subscriberOf: (primary) => this.subscribers?.of(primary)?.connection,
-      flushed: (since) => this.subscribers?.missed('flush', since),
+      writeTimeoutMs: options.writeTimeoutMs,
+      waitForReplicas: options.waitForReplicas,
+      missed: (reason, since) => this.subscribers?.missed(reason, since),
     });
-    this.groups = this.durability.admin;
+    this.keys = this.host.store;
+    this.groups = new Admin(this.host.store);
   }
 
   async start(interests: readonly Interest[], durable: readonly DurableHandler[]): Promise<void> {
     const { workers, bootTimeoutMs } = this.context.options;
     const giveUpAt = performance.now() + bootTimeoutMs;
-    this.durability.setHandlers(durable);
+    this.host.prepare(durable);
     if (workers) this.listen(interests, durable);
     if (durable.length > 0) {
       const changed = () => this.reporter.changed();
@@ -81,29 +85,24 @@ export class RedisEngine implements Engine {
     }
     // In this order, a boot that fails on the flags registers no group.
     await this.boot(() => this.serverProblems().concat(this.sharing?.joining ?? []), giveUpAt);
-    void this.durability.upkeep.run();
-    await this.boot(() => [this.durability.obstacle ?? []].flat(), giveUpAt);
-  }
-
-  write(write: KeyWrite): Promise<boolean> {
-    return this.durability.writer.write(write);
+    this.host.start();
+    await this.boot(() => [this.host.blocker ?? []].flat(), giveUpAt);
   }
 
   status(): EngineStatus {
-    const { durability, subscribers, topology } = this;
+    const { host, subscribers, topology } = this;
     const nodes = topology.primaries.map((p) => subscribers?.of(p)?.status() ?? p.status());
     const unproven = (subscribers?.all ?? []).filter(({ isUnproven }) => isUnproven);
     const doubt = new KeyspaceError('REFUSED', 'notifications are unverified until one arrives');
     const problems = [
       ...this.serverProblems(),
       ...unproven.map(({ primary }) => primary.describe(doubt)),
-      ...[durability.obstacle ?? []].flat(),
-      ...durability.upkeep.problems(),
+      ...host.problems(),
     ].filter(
       (problem, index, all) => all.findIndex((p) => p.message === problem.message) === index,
     );
     const isDown =
-      !!durability.obstacle ||
+      !!host.blocker ||
       nodes.every(({ state }) => state === 'down') ||
       (nodes.length === 1 && problems.some(refusesWrites));
     const onTime = this.onTime?.status();
@@ -111,35 +110,35 @@ export class RedisEngine implements Engine {
       state: isDown ? 'down' : problems.length > 0 ? 'degraded' : 'up',
       problems,
       nodes,
-      queues: durability.queues(),
+      queues: host.queues(),
       deadlines: onTime?.deadlines ?? 0,
-      scanning: !!onTime?.isScanning || !!this.sharing?.isCatchingUp || durability.isScanning,
-      unattendedGroups: durability.upkeep.unattended,
+      scanning: !!onTime?.isScanning || !!this.sharing?.isCatchingUp || host.isScanning,
+      unattendedGroups: host.unattended,
     };
   }
 
   async stop(): Promise<void> {
     this.intake.end();
-    await this.durability.adoptLast();
+    await this.host.stopWatching();
     const held = [...this.gates.values()].map((gate) => gate.flushed());
     this.isLeaving = true;
     const left = Promise.resolve(this.sharing?.leave()).then(() => this.hearing.end());
-    await Promise.all([...held, left, this.durability.drained()]);
+    await Promise.all([...held, left, this.host.drained()]);
   }
 
   abandon(): Promise<void> {
     this.sharing?.abandon();
-    return this.durability.resign();
+    return this.host.abandon();
   }
 
   async close(): Promise<void> {
-    await this.life.within(LAST_WRITES_MS, this.durability.writer.flushed());
+    await this.life.within(LAST_WRITES_MS, this.host.store.flushed());
     this.life.end();
   }
 
   private listen(plain: readonly Interest[], durable: readonly DurableHandler[]): void {
     const { options, budget } = this.context;
-    const { durability, namespace, reporter } = this;
+    const { host, namespace, reporter } = this;
     const { db } = this.source;
     const working = options.workers === true ? durable : [];
     const watching = working.filter(({ watch }) => watch).map((group) => watchInterest(group, db));
@@ -160,10 +159,10 @@ export class RedisEngine implements Engine {
       ownPrefix: namespace.own,
       db,
       reporter,
-      flushed: () => durability.upkeep.hurry(),
+      flushed: () => host.hurry(),
       resumed: (subscriber, period) => {
         onTime.resume(subscriber, period);
-        durability.resume(subscriber, period);
+        host.resume(subscriber, period);
         if (jobs.length > 0) this.subscribers?.prolongGap(subscriber, sharing.resume(subscriber));
       },
       message: (subscriber, message) => {
@@ -173,7 +172,7 @@ export class RedisEngine implements Engine {
         sharing.hear(subscriber, message);
         if (this.isLeaving) return;
         onTime.hear(subscriber, message.db, message.type, key);
-        if (message.db === db) durability.hear(subscriber, message.type, key);
+        if (message.db === db) host.hear(subscriber, message.type, key);
         if (takesDeletions) this.gateOf(subscriber).push(message);
         else this.pass(message);
       },
@@ -215,7 +214,7 @@ export class RedisEngine implements Engine {
           : new KeyspaceError('UNAVAILABLE', `${open[0].message}, for ${bootTimeoutMs} ms. ${fix}`);
       }
       // It may be the backlog that fills the server, and only workers can mend that.
-      if (open.some(isOutOfMemory)) void this.durability.upkeep.run();
+      if (open.some(isOutOfMemory)) this.host.start();
       await this.changes.wait(this.intake, giveUpAt - performance.now());
     }
   }

@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events';
 import { fromEvent, isObservable, lastValueFrom, map, Observable, takeUntil } from 'rxjs';
 import type { Around, HandlerCall } from '../core/around.js';
 import { inFreshContext } from '../core/context.js';
-import { Delivery } from '../core/delivery.js';
+import { Delivery, type Expiry, type Reminder } from '../core/delivery.js';
 import type { DurableHandler } from '../core/durable.js';
 import { type StandardSchema, validate } from '../core/schema.js';
 
@@ -41,7 +41,7 @@ export class Invoker {
     const inner = instrument({
       ...handler,
       call: schema
-        ? (event) => this.callValidated(handler, schema, event as Delivery)
+        ? (event) => this.callValidated(handler, schema, event as Expiry | Reminder)
         : (event) => this.callAround(handler, event, event),
     });
     return { ...handler, call: (event) => inFreshContext(() => inner.call(event)) };
@@ -68,7 +68,7 @@ export class Invoker {
   }
 
   /** Validates first, so that `around` can read `event.data`, and still sees a value's failure. */
-  private async callValidated(method: Method, schema: StandardSchema, event: Delivery) {
+  private async callValidated(method: Method, schema: StandardSchema, event: Expiry | Reminder) {
     try {
       Delivery.attach(event, await validate(schema, event));
     } catch (error) {

@@ -1,10 +1,18 @@
 import { Inject, Injectable } from '@nestjs/common';
 import * as v from 'valibot';
-import type { DeadLetterPage, GroupAdmin, GroupStats } from '../core/durable.js';
+import { toBytes } from '../core/bytes.js';
+import {
+  type DeadLetterPage,
+  ENTRY_STATES,
+  type EntryPage,
+  type EntryState,
+  type GroupAdmin,
+  type GroupStats,
+} from '../core/durable.js';
 import { ConnectionLifecycle } from './connection-lifecycle.js';
 import { groupName, optionsObject, parse, wholeNumber } from '../core/validation.js';
 
-/** Which page of dead letters to read. */
+/** Which page to read. */
 export interface PageOptions {
   /**
    * The previous page's `cursor`.
@@ -12,19 +20,40 @@ export interface PageOptions {
    */
   cursor?: string;
   /**
-   * Dead letters per page, up to 1,000.
+   * Items per page, up to 1,000.
    * @default 100
    */
   limit?: number;
 }
 
-const pageSchema = optionsObject({
+/** Which entries to read. */
+export interface EntryOptions extends PageOptions {
+  /**
+   * Only entries in this state.
+   * @default all
+   */
+  state?: EntryState;
+  /**
+   * Only the entries of this key. The look-up does not walk the ledger.
+   * @default all
+   */
+  key?: string | Buffer;
+}
+
+const page = {
   cursor: v.optional(v.string("the previous page's cursor")),
   limit: v.optional(wholeNumber(1, 1000), 100),
+};
+const pageSchema = optionsObject(page);
+const isKey = (input: unknown) => typeof input === 'string' || Buffer.isBuffer(input);
+const entriesSchema = optionsObject({
+  state: v.optional(v.picklist(ENTRY_STATES, `one of ${ENTRY_STATES.join(', ')}`)),
+  key: v.optional(v.custom<string | Buffer>(isKey, 'a string or a Buffer')),
+  ...page,
 });
-const idSchema = v.optional(v.string("a dead letter's id"));
+const idSchema = v.optional(v.string("an entry's id"));
 
-/** Looks into and tidies the durable groups in Redis, this app's or another's. */
+/** Looks into and steers the durable groups in Redis, this app's or another's. */
 @Injectable()
 export class DurableGroups {
   /** @internal */
@@ -35,15 +64,32 @@ export class DurableGroups {
     return this.connection.engine.groups.list();
   }
 
-  /** Counts a group's expiries by stage. */
+  /** Counts a group's entries by stage. */
   async stats(group: string): Promise<GroupStats> {
     return this.adminFor('stats', group).stats(group);
   }
 
-  /** Reads a page of a group's dead letters. */
+  /** Reads a page of a group's entries: running ones, then waiting ones soonest first, then dead ones. */
+  async entries(group: string, options: EntryOptions = {}): Promise<EntryPage> {
+    const { key, ...query } = parse(
+      entriesSchema,
+      options,
+      'DurableGroups.entries()',
+      'the options',
+    );
+    const bytes = key === undefined ? undefined : toBytes(key);
+    return this.adminFor('entries', group).entries(group, { ...query, key: bytes });
+  }
+
+  /** Reads a page of a group's dead letters, with their values. */
   async deadLetters(group: string, page: PageOptions = {}): Promise<DeadLetterPage> {
     const { limit, cursor } = parse(pageSchema, page, 'DurableGroups.deadLetters()', 'the page');
     return this.adminFor('deadLetters', group).deadLetters(group, limit, cursor);
+  }
+
+  /** Runs one waiting retry, or all, now. Gives the count. */
+  async retry(group: string, id?: string): Promise<number> {
+    return this.adminFor('retry', group, id).retry(group, id);
   }
 
   /** Queues one dead letter again, or all, with the same `id` and fresh attempts. Gives the count. */
@@ -51,9 +97,22 @@ export class DurableGroups {
     return this.adminFor('replay', group, id).replay(group, id);
   }
 
-  /** Deletes one dead letter, or all. Gives the count. */
+  /** Deletes one dead letter or waiting retry or, without an id, all dead letters. Gives the count. */
   async discard(group: string, id?: string): Promise<number> {
     return this.adminFor('discard', group, id).discard(group, id);
+  }
+
+  /**
+   * Holds the group on all instances, and across restarts, until `resume()`. Its work gathers, and
+   * spends no attempt. Once this resolves no call starts; those that are running go on.
+   */
+  async pause(group: string): Promise<void> {
+    return this.adminFor('pause', group).pause(group);
+  }
+
+  /** Lets a paused group work again. */
+  async resume(group: string): Promise<void> {
+    return this.adminFor('resume', group).resume(group);
   }
 
   /**

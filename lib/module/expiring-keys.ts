@@ -1,19 +1,24 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { type Bytes, toBytes } from '../core/bytes.js';
-import { type KeyWrite, MAX_VALUE_BYTES } from '../core/durable.js';
+import { type KeyWrite, MAX_VALUE_BYTES, type PendingKey } from '../core/durable.js';
 import { show } from '../core/errors.js';
-import { ConnectionLifecycle } from './connection-lifecycle.js';
+import { MAX_DELAY_MS } from '../core/handler-errors.js';
 import { invalid } from '../core/validation.js';
+import { textOfValue } from '../core/values.js';
+import { ConnectionLifecycle } from './connection-lifecycle.js';
 
 /** A deadline: milliseconds from now, or a moment. Both are on the server's clock. */
 export type Deadline = { ttlMs: number; at?: never } | { at: Date; ttlMs?: never };
 
-const MAX_TTL_MS = 1e15;
+type Action = KeyWrite['action'];
+type Key = string | Buffer;
+type Time = Pick<KeyWrite, 'time' | 'isAbsolute'>;
+
 const MAX_KEY_BYTES = 64 * 1024;
 
 /**
  * Writes keys whose expiry reaches every matching durable group, whatever is down meanwhile.
- * A call waits up to 10 s for a connection, and rejects with a `KeyspaceError`.
+ * A call waits up to `writeTimeoutMs` for a connection, and rejects with a `KeyspaceError`.
  */
 @Injectable()
 export class ExpiringKeys {
@@ -24,37 +29,73 @@ export class ExpiringKeys {
    * Sets a string key, of up to 1 MiB, and its deadline. It replaces a deadline that has not
    * passed; one that has is still delivered. Rejects if no registered group matches the key.
    */
-  async set(key: string | Buffer, value: string, deadline: Deadline): Promise<void> {
-    const write = describe('set', key, deadline);
-    if (typeof value !== 'string') {
-      throw refuse(
-        'set',
-        key,
-        `the value must be a string, such as JSON; received ${typeof value}`,
-      );
-    }
-    // No character takes more than three bytes, so most values need no counting.
-    if (3 * value.length > MAX_VALUE_BYTES && Buffer.byteLength(value) > MAX_VALUE_BYTES) {
-      const problem = `the value has ${Buffer.byteLength(value)} bytes, above the limit of 1 MiB`;
-      throw refuse('set', key, `${problem}; store it elsewhere and keep its id here`);
-    }
-    write.value = value;
-    await this.connection.engine.write(write);
+  async set(key: string | Buffer, value: string | Buffer, deadline: Deadline): Promise<void> {
+    await this.write('set', key, timeOf('set', key, deadline), checked('set', key, value));
+  }
+
+  /** As `set()`, but only if the key neither exists nor has a deadline ahead. Gives whether it wrote. */
+  async setIfAbsent(
+    key: string | Buffer,
+    value: string | Buffer,
+    deadline: Deadline,
+  ): Promise<boolean> {
+    const action = 'setIfAbsent';
+    const time = timeOf(action, key, deadline);
+    return (await this.write(action, key, time, checked(action, key, value))) !== undefined;
+  }
+
+  /** Reads a key while its deadline is ahead, even if it was evicted. */
+  async get(key: string | Buffer): Promise<PendingKey | undefined> {
+    const found = await this.connection.engine.keys.read(keyBytes('get', key));
+    if (!found) return undefined;
+    const { value, deadline } = found;
+    return { value: textOfValue(value), valueBuffer: value, expiresAt: new Date(deadline) };
   }
 
   /** Gives an existing key a new deadline. False if there is no such key, or it is too late. */
   async expire(key: string | Buffer, deadline: Deadline): Promise<boolean> {
-    return this.connection.engine.write(describe('expire', key, deadline));
+    return (await this.write('expire', key, timeOf('expire', key, deadline))) !== undefined;
+  }
+
+  /** Adds to a key's deadline, atomically. Gives the new one, or `undefined` if it is too late. */
+  async extend(key: string | Buffer, byMs: number): Promise<Date | undefined> {
+    if (typeof byMs !== 'number' || !(byMs > 0 && byMs <= MAX_DELAY_MS)) {
+      const rule = `a number of milliseconds above 0, up to ${MAX_DELAY_MS.toExponential()}`;
+      const fix = 'To bring a deadline forward, call expire()';
+      throw refuse('extend', key, `byMs must be ${rule}; received ${show(byMs)}. ${fix}`);
+    }
+    const deadline = await this.write('extend', key, { time: Math.ceil(byMs), isAbsolute: false });
+    return deadline === undefined ? undefined : new Date(deadline);
   }
 
   /** Deletes a key before its deadline. True exactly when that stopped the delivery. */
   async cancel(key: string | Buffer): Promise<boolean> {
-    return this.connection.engine.write(describe('cancel', key, { ttlMs: 0 }));
+    return (await this.write('cancel', key, { time: 0, isAbsolute: false })) !== undefined;
+  }
+
+  private write(action: Action, key: Key, { time, isAbsolute }: Time, value: string | Buffer = '') {
+    const { connection } = this;
+    const trace = connection.traceContext();
+    const write = { action, key: keyBytes(action, key), value, time, isAbsolute, trace };
+    return connection.engine.keys.write(write);
   }
 }
 
-function describe(action: KeyWrite['action'], key: string | Buffer, deadline: Deadline): KeyWrite {
-  const bytes = keyBytes(action, key);
+function checked(action: Action, key: Key, value: string | Buffer): string | Buffer {
+  if (typeof value !== 'string' && !Buffer.isBuffer(value)) {
+    const rule = 'the value must be a string, such as JSON, or a Buffer';
+    throw refuse(action, key, `${rule}; received ${typeof value}`);
+  }
+  // No character takes more than three bytes, so most values need no counting.
+  if (3 * value.length > MAX_VALUE_BYTES && Buffer.byteLength(value) > MAX_VALUE_BYTES) {
+    const problem = `the value has ${Buffer.byteLength(value)} bytes, above the limit of 1 MiB`;
+    throw refuse(action, key, `${problem}; store it elsewhere and keep its id here`);
+  }
+  // The caller may reuse its Buffer before the value is sent.
+  return typeof value === 'string' ? value : Buffer.from(value);
+}
+
+function timeOf(action: Action, key: Key, deadline: Deadline): Time {
   const { ttlMs, at } = (deadline ?? {}) as { ttlMs?: unknown; at?: Partial<Date> };
   if ((ttlMs === undefined) === (at === undefined)) {
     const received = `ttlMs ${show(ttlMs)} and at ${show(at)}`;
@@ -64,13 +105,13 @@ function describe(action: KeyWrite['action'], key: string | Buffer, deadline: De
     const time = typeof at?.getTime === 'function' ? at.getTime() : NaN;
     if (Number.isNaN(time))
       throw refuse(action, key, `at must be a valid Date; received ${show(at)}`);
-    return { action, key: bytes, value: '', time: Math.max(time, 0), isAbsolute: true };
+    return { time: Math.max(time, 0), isAbsolute: true };
   }
-  if (typeof ttlMs !== 'number' || !(ttlMs >= 0 && ttlMs <= MAX_TTL_MS)) {
-    const rule = `a number of milliseconds from 0 to ${MAX_TTL_MS.toExponential()}`;
+  if (typeof ttlMs !== 'number' || !(ttlMs >= 0 && ttlMs <= MAX_DELAY_MS)) {
+    const rule = `a number of milliseconds from 0 to ${MAX_DELAY_MS.toExponential()}`;
     throw refuse(action, key, `ttlMs must be ${rule}; received ${show(ttlMs)}`);
   }
-  return { action, key: bytes, value: '', time: Math.ceil(ttlMs), isAbsolute: false };
+  return { time: Math.ceil(ttlMs), isAbsolute: false };
 }
 
 function keyBytes(action: string, key: string | Buffer): Bytes {

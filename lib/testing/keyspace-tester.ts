@@ -2,8 +2,9 @@ import * as v from 'valibot';
 import { type Bytes, toBytes } from '../core/bytes.js';
 import { KeyspaceError, show } from '../core/errors.js';
 import { isEventType, type KeyEventType } from '../core/event-types.js';
-import type { ExpiredValue, GapReason, HandlerFailure } from '../core/events.js';
-import type { Pattern } from '../core/pattern.js';
+import type { ExpiredValue, GapReason, HandlerFailure, ValueBuffer } from '../core/events.js';
+import { textOfValue } from '../core/values.js';
+import type { Definition } from '../durable/groups/definitions.js';
 import { ENGINE_FACTORY, type EngineFactory } from '../engine/engine.js';
 import type { KeyPattern } from '../handlers/decorators.js';
 import {
@@ -32,7 +33,7 @@ export interface ExpireOptions {
    * What durable handlers get as `event.value`.
    * @default what `ExpiringKeys` stored, if it did
    */
-  value?: ExpiredValue;
+  value?: ExpiredValue | Buffer;
   /**
    * The key's database.
    * @default the connection's
@@ -89,7 +90,14 @@ const schemas = {
   expire: optionsObject({
     db,
     value: v.optional(
-      v.union([v.string(), v.record(v.string(), v.string())], 'a string, or an object of strings'),
+      v.union(
+        [
+          v.string(),
+          v.custom<Buffer>((input) => Buffer.isBuffer(input)),
+          v.record(v.string(), v.string()),
+        ],
+        'a string, a Buffer, or an object of strings',
+      ),
     ),
   }),
   emit: optionsObject({
@@ -109,17 +117,15 @@ const schemas = {
  * The methods that cause events resolve when the handlers have ended.
  */
 export class KeyspaceTester {
-  private readonly otherGroups = new Map<string, Pattern[]>();
+  private readonly otherGroups: Definition[];
   private engine: MemoryEngine | undefined;
 
   constructor(options: KeyspaceTesterOptions = {}) {
     const { groups } = parse(schemas.options, options, 'KeyspaceTester');
-    for (const [name, sources] of Object.entries(groups)) {
-      this.otherGroups.set(
-        name,
-        [sources].flat().map((source) => patternOf(source, 'KeyspaceTester')),
-      );
-    }
+    this.otherGroups = Object.entries(groups).map(([group, sources]) => {
+      const patterns = [sources].flat().map((source) => patternOf(source, 'KeyspaceTester').source);
+      return { group, patterns, value: true, watch: true, beforeMs: 0, isRetired: false };
+    });
   }
 
   /** Puts memory in the place of Redis in what `Test.createTestingModule()` gave, and returns it. */
@@ -138,15 +144,22 @@ export class KeyspaceTester {
 
   /** The key as `ExpiringKeys` left it, or `undefined` if it has expired or was never set. */
   get(key: string | Buffer): StoredKey | undefined {
-    const stored = this.started('get()').keys.get(keyBytes('get()', key));
-    return stored && { value: stored.value, expiresAt: new Date(stored.deadline) };
+    const stored = this.started('get()').keys.peek(keyBytes('get()', key));
+    return (
+      stored && { value: textOfValue(stored.value) as string, expiresAt: new Date(stored.deadline) }
+    );
+  }
+
+  /** The time on the clock of deadlines, for `{ at }`. From this call on only `advance()` moves it. */
+  now(): Date {
+    return new Date(this.started('now()').clock.freeze());
   }
 
   /** Expires a key now, for durable and other handlers alike. It need not have been set. */
   async expire(key: string | Buffer, options: ExpireOptions = {}): Promise<void> {
     const engine = this.running('expire()');
     const { db, value } = parse(schemas.expire, options, 'KeyspaceTester.expire()');
-    engine.expire(keyBytes('expire()', key), value, db);
+    engine.expire(keyBytes('expire()', key), bytesOf(value), db);
     await engine.settled();
   }
 
@@ -209,4 +222,10 @@ function keyBytes(member: string, key: string | Buffer): Bytes {
   if (typeof key === 'string' || Buffer.isBuffer(key)) return toBytes(key);
   const problem = `the key must be a string or a Buffer; received ${show(key)}`;
   throw invalid(`KeyspaceTester.${member}`, problem);
+}
+
+function bytesOf(value: ExpiredValue | Buffer): ValueBuffer {
+  if (value === undefined) return undefined;
+  if (typeof value === 'string' || Buffer.isBuffer(value)) return Buffer.from(value);
+  return Object.entries(value).map(([field, text]) => [Buffer.from(field), Buffer.from(text)]);
 }

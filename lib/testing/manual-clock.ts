@@ -8,18 +8,34 @@ interface Timer {
 
 /** Timers that fire only when a test moves the time. */
 export class ManualClock {
-  private readonly startedAt = Date.now();
+  private startedAt = Date.now();
+  private followsDate = true;
+  private readonly dueTimes = new WeakMap<object, number>();
   private readonly timers = new Heap<Timer>((a, b) => a.dueAt - b.dueAt || a.order - b.order);
   private elapsed = 0;
   private made = 0;
 
   /** Never behind the app's clock, or `{ at: Date.now() + x }` would need more than x to pass. */
   now(): number {
-    return Math.max(this.startedAt + this.elapsed, Date.now());
+    if (this.followsDate) this.startedAt = Math.max(this.startedAt, Date.now() - this.elapsed);
+    return this.startedAt + this.elapsed;
+  }
+
+  /** From here on only `advance` moves the time, so that deadlines made from it are exact. */
+  freeze(): number {
+    const now = this.now();
+    this.followsDate = false;
+    return now;
+  }
+
+  /** How far `advance` has to go until the timer that was set with that token fires. */
+  delayOf(token: object): number {
+    return (this.dueTimes.get(token) ?? this.elapsed) - this.elapsed;
   }
 
   /** Without a delay it fires at once. */
-  after(delayMs: number, fire: () => void): void {
+  after(delayMs: number, fire: () => void, token?: object): void {
+    if (token) this.dueTimes.set(token, this.elapsed + delayMs);
     if (delayMs <= 0) fire();
     else this.timers.push({ dueAt: this.elapsed + delayMs, order: this.made++, fire });
   }

@@ -1,147 +1,178 @@
-import { type Bytes, toBuffer, toText } from '../core/bytes.js';
-import { Delivery, type DeliveryFacts } from '../core/delivery.js';
-import {
-  type DeadLetter,
-  type DurableHandler,
-  MAX_ERROR_LENGTH,
-  retryDelay,
-} from '../core/durable.js';
-import { messageOf } from '../core/errors.js';
-import type { ExpiredValue } from '../core/events.js';
-import { matchAny, type Pattern } from '../core/pattern.js';
-import type { HandlerQueue } from '../handlers/handler-queue.js';
-import type { Queues } from '../handlers/queues.js';
-import type { EngineContext } from '../engine/engine.js';
+import type { Bytes } from '../core/bytes.js';
+import type { EntryState } from '../core/durable.js';
+import type { ValueBuffer } from '../core/events.js';
+import type { Consumer, ListedWork, Outcome, Work, WorkQueue } from '../durable/store.js';
 import type { ManualClock } from './manual-clock.js';
 
-interface Expiry extends DeliveryFacts {
-  value: ExpiredValue;
+export interface MemoryEntry extends Work, ListedWork {
+  /** A reminder that was stopped while its call ran. */
+  isWithdrawn: boolean;
+}
+
+export interface KeyState {
+  value: ValueBuffer;
+  deadline: number;
+  trace: string;
 }
 
 let lastId = 0;
 
-/** Ids sort in the order of their expiries, and so do dead letters. */
-function nextId(): string {
-  return `expiry-${String(++lastId).padStart(8, '0')}`;
-}
-
-/** One durable group from the deadline on: calls, retries and dead letters. */
-export class MemoryGroup {
-  readonly dead = new Map<string, DeadLetter>();
-  retrying = 0;
-  private readonly due = new Set<Expiry>();
-  /** Each running call, with the function that ends it as failed. */
-  private readonly running = new Map<Delivery, (error: Error) => void>();
-  private queue: HandlerQueue<Expiry> | undefined;
+/** One durable group's entries, and the queue from which the real worker claims them. */
+export class MemoryGroup implements WorkQueue {
+  readonly latencyMs = 0;
+  readonly entries = new Set<MemoryEntry>();
+  /** Per key whose deadline is ahead, its entry: one that waits, or a reminder that has fired. */
+  private readonly byKey = new Map<Bytes, MemoryEntry>();
+  private readonly due = new Set<MemoryEntry>();
+  private consumer: Consumer | undefined;
+  private paused = false;
 
   constructor(
-    private readonly patterns: readonly Pattern[],
+    private readonly beforeMs: number,
+    private readonly keepsValue: boolean,
     private readonly clock: ManualClock,
-    private readonly context: EngineContext,
   ) {}
 
   get hasWorker(): boolean {
-    return this.queue !== undefined;
+    return this.consumer !== undefined;
   }
 
-  get sources(): string[] {
-    return this.patterns.map(({ source }) => source);
+  get isPaused(): boolean {
+    return this.paused;
   }
 
-  counts(): { due: number; running: number; dead: number } {
-    return { due: this.due.size, running: this.running.size, dead: this.dead.size };
+  get isDue(): boolean {
+    return this.due.size > 0 && !this.paused;
   }
 
-  matches(key: Bytes): boolean {
-    return matchAny(this.patterns, key) !== undefined;
+  serve(consumer: Consumer | undefined): void {
+    this.consumer = consumer;
   }
 
-  work(handler: DurableHandler, queues: Queues): void {
-    this.queue = queues.create({ ...handler, call: (expiry) => this.attempt(handler, expiry) });
-    for (const expiry of this.due) this.queue.push(expiry.id, expiry);
+  setPaused(isPaused: boolean): void {
+    this.paused = isPaused;
+    this.consumer?.wake();
   }
 
-  stop(): void {
-    this.queue = undefined;
-  }
-
-  abandon(): void {
-    const reason = new Error('The app is shutting down');
-    for (const [event, end] of this.running) {
-      this.running.delete(event);
-      end(reason);
-    }
-  }
-
-  deliver(key: Bytes, deadline: number, value: ExpiredValue, id = nextId()): void {
-    this.enqueue({ id, key, deadline, value, attempt: 1 });
-  }
-
-  private enqueue(expiry: Expiry): void {
-    this.due.add(expiry);
-    this.queue?.push(expiry.id, expiry);
-  }
-
-  private async attempt(handler: DurableHandler, expiry: Expiry): Promise<void> {
-    // The queue must count this call as running before the handler can cause another.
-    await Promise.resolve();
-    if (!this.hasWorker) return;
-    this.due.delete(expiry);
-    const params = matchAny(handler.patterns, expiry.key)!;
-    const value = handler.value ? expiry.value : undefined;
-    const event = new Delivery(expiry, this.context.db, params, value);
-    try {
-      await this.call(handler, event);
-    } catch (error) {
-      if (this.running.has(event)) this.fail(handler, { ...expiry, value }, event, error);
-    }
-    this.running.delete(event);
-  }
-
-  /** A handler runs in real time, so its time-out does too. */
-  private async call(handler: DurableHandler, event: Delivery): Promise<void> {
-    let timer: NodeJS.Timeout | undefined;
-    const aborted = new Promise((_resolve, reject) => {
-      const abort = (reason: Error) => {
-        reject(reason);
-        Delivery.abort(event, reason);
-      };
-      const message = `The handler took longer than timeoutMs (${handler.timeoutMs})`;
-      timer = setTimeout(() => abort(new Error(message)), handler.timeoutMs);
-      this.running.set(event, abort);
-    });
-    try {
-      await Promise.race([aborted, handler.call(event)]);
-    } finally {
-      clearTimeout(timer);
-    }
-  }
-
-  private fail(handler: DurableHandler, expiry: Expiry, event: Delivery, error: unknown): void {
-    const { id, key, deadline, value, attempt } = expiry;
-    this.context.reporter.failure({
-      handler: handler.name,
-      error,
-      event,
-      isFinal: event.attempt >= handler.attempts,
-    });
-    if (attempt < handler.attempts) {
-      this.retrying++;
-      // Without jitter, so that a test knows when the retry comes.
-      this.clock.after(retryDelay(handler.backoffMs, attempt, 0), () => {
-        this.retrying--;
-        this.enqueue({ ...expiry, attempt: attempt + 1 });
-      });
+  /** The key has a new deadline, that many milliseconds from now. */
+  schedule(key: Bytes, state: KeyState, delayMs: number): void {
+    const old = this.byKey.get(key);
+    const hasFired = old && old.state !== 'scheduled';
+    if (hasFired && (delayMs <= this.beforeMs || old.deadline === state.deadline)) {
+      old.deadline = state.deadline;
       return;
     }
-    this.dead.set(id, {
-      id,
-      key: toText(key),
-      keyBuffer: toBuffer(key),
-      expiredAt: new Date(deadline),
-      value,
-      attempts: attempt,
-      error: messageOf(error).slice(0, MAX_ERROR_LENGTH),
+    this.cancel(key);
+    const entry = this.create(key, state);
+    this.byKey.set(key, entry);
+    if (this.beforeMs > 0) this.after(delayMs - this.beforeMs, entry);
+  }
+
+  cancel(key: Bytes): void {
+    const entry = this.byKey.get(key);
+    this.byKey.delete(key);
+    if (entry?.state === 'running') entry.isWithdrawn = true;
+    else if (entry && entry.state !== 'dead') this.remove(entry);
+  }
+
+  /** The key has expired, with that state. */
+  expire(key: Bytes, state: KeyState): void {
+    const entry = this.byKey.get(key) ?? (this.beforeMs > 0 ? undefined : this.create(key, state));
+    this.byKey.delete(key);
+    if (!entry) return;
+    // The worker drops a reminder whose deadline has passed.
+    entry.deadline =
+      this.beforeMs > 0 ? Math.min(state.deadline, this.clock.now() - 1) : state.deadline;
+    if (this.beforeMs === 0 && this.keepsValue) entry.value = state.value;
+    if (entry.state === 'scheduled' || entry.state === 'retrying') this.run(entry);
+  }
+
+  /** Makes the entry due now. */
+  run(entry: MemoryEntry): void {
+    if (!this.entries.has(entry)) return;
+    if (entry.state === 'dead') entry.attempts = 0;
+    this.move(entry, 'due', Math.min(entry.nextAt ?? Infinity, this.clock.now()));
+    this.due.add(entry);
+    this.consumer?.wake();
+  }
+
+  remove(entry: MemoryEntry): void {
+    this.entries.delete(entry);
+    this.due.delete(entry);
+  }
+
+  async claim(limit: number): Promise<void> {
+    const claimed: MemoryEntry[] = [];
+    for (const entry of this.due) {
+      if (claimed.push(entry) === limit) break;
+    }
+    for (const entry of claimed) {
+      this.due.delete(entry);
+      this.move(entry, 'running');
+    }
+    this.consumer?.claimed(
+      claimed.map((entry) => ({ ...entry, value: copyOf(entry.value), entry })),
+      performance.now(),
+    );
+  }
+
+  /** No lease runs out in memory. */
+  async reclaim(): Promise<void> {}
+
+  async renew(): Promise<boolean> {
+    return true;
+  }
+
+  settle({ entry }: Work & { entry: MemoryEntry }, outcome: Outcome): void {
+    const { next, isSpent = false, delayMs = 0, error = entry.error } = outcome;
+    entry.attempts += Number(isSpent);
+    entry.error = error;
+    if (next === 'done' || entry.isWithdrawn) return this.remove(entry);
+    if (next === 'dead' || next === 'unmatched') return this.move(entry, 'dead');
+    this.move(entry, 'retrying', this.clock.now() + delayMs);
+    this.after(delayMs, entry);
+  }
+
+  async flushed(): Promise<void> {}
+
+  private create(key: Bytes, { value, deadline, trace }: KeyState): MemoryEntry {
+    const entry: MemoryEntry = {
+      // Shaped as the ids in Redis are, and sorting in the order of their making.
+      id: String(++lastId).padStart(21, '0'),
+      key,
+      deadline,
+      trace,
+      value: this.keepsValue ? value : undefined,
+      state: 'scheduled',
+      nextAt: deadline - this.beforeMs,
+      attempts: 0,
+      error: '',
+      losses: 0,
+      inDoubt: false,
+      isWithdrawn: false,
+    };
+    this.entries.add(entry);
+    return entry;
+  }
+
+  /** Runs the entry then, unless something else has become of it. */
+  private after(delayMs: number, entry: MemoryEntry): void {
+    const { state, nextAt, attempts } = entry;
+    this.clock.after(delayMs, () => {
+      const isSame =
+        entry.state === state && entry.nextAt === nextAt && entry.attempts === attempts;
+      if (isSame) this.run(entry);
     });
   }
+
+  private move(entry: MemoryEntry, state: EntryState, nextAt?: number): void {
+    entry.state = state;
+    entry.nextAt = nextAt;
+  }
+}
+
+/** What a handler does to its bytes must not reach the next attempt. */
+export function copyOf(value: ValueBuffer): ValueBuffer {
+  if (!Array.isArray(value)) return value && Buffer.from(value);
+  return value.map(([field, content]) => [Buffer.from(field), Buffer.from(content)]);
 }

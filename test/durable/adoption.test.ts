@@ -78,7 +78,7 @@ describe("another client's key, while an instance listens", () => {
     await other.pexpireat('order:1', at);
     await heardAll(server);
 
-    expect(await other.zscore('keyspace:{all}:orders:due', 'order:1')).toBe(String(at));
+    expect(await other.zscore('keyspace:{all}/orders/due', 'order:1')).toBe(String(at));
   });
 
   it('comes with its latest value', async () => {

@@ -93,7 +93,7 @@ describe('a ledger of a newer format', () => {
     const producer = await startUnattended(server);
     await place(producer, ['order:1'], NOW);
     await server.call('SET', 'order:foreign', '', 'EX', 3600);
-    await server.call('HSET', 'keyspace:{groups}', 'format', 2, 'revision', 'upgraded');
+    await server.call('HSET', 'keyspace:{groups}', 'format', 3, 'revision', 'upgraded');
     const before = await snapshot(server);
 
     const closing = handler();
@@ -111,7 +111,7 @@ describe('a ledger of a newer format', () => {
     const server = await RedisServer.start();
     const shop = await startShop(server);
 
-    await server.call('HSET', 'keyspace:{groups}', 'format', 2, 'revision', 'upgraded');
+    await server.call('HSET', 'keyspace:{groups}', 'format', 3, 'revision', 'upgraded');
 
     await expect(place(shop, ['order:1'], NOW)).rejects.toMatchObject(refusal);
     await until(() => shop.status().state === 'down');

@@ -43,7 +43,7 @@ it('stops set() and adoption at the budget, and catches up once there is room', 
   // What the ledger already holds is still followed, which shows that both events were seen.
   await server.call('SET', 'order:foreign', 'tea', 'EX', 3600);
   await server.call('APPEND', taken[0], 'more');
-  const records = 'keyspace:{all}:orders:records';
+  const records = 'keyspace:{all}/orders/records';
   await until(async () => (await server.call('HGET', records, taken[0])).endsWith('more'));
   await holds(shop, { scheduled: 9 });
   await expect(shop.keys.expire('order:foreign', LATER)).rejects.toMatchObject({

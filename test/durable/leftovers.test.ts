@@ -39,7 +39,7 @@ it('leaves nothing of a key in Redis a minute later, whatever its way was', asyn
   await drained(shop, 'blind');
   await heardAll(server);
 
-  const left = ['keyspace:{all}:blind:fired', 'keyspace:{all}:orders:fired'];
+  const left = ['keyspace:{all}/blind/fired', 'keyspace:{all}/orders/fired'];
   expect(new Set(await server.call('KEYS', 'keyspace:{all}*'))).toEqual(new Set(left));
   for (const tombstones of left) {
     const keys = await server.call('ZRANGE', tombstones, 0, -1);

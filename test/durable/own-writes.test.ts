@@ -59,7 +59,7 @@ it("follows another client's write that races a set() which is refused", async (
   const server = await RedisServer.start();
   const shop = await startScanned(server, { module: { ledgerBudgetBytes: 1 } });
   await shop.keys.set('order:1', 'first', LATER);
-  const recorded = () => server.call('HGET', 'keyspace:{all}:orders:records', 'order:1');
+  const recorded = () => server.call('HGET', 'keyspace:{all}/orders/records', 'order:1');
 
   for (let round = 0; round < 20; round++) {
     const refused = expect(shop.keys.set('order:1', 'ours', LATER)).rejects.toThrow('budget');
@@ -83,7 +83,7 @@ it('reaches a new group from a busy writer as soon as that group has booted', as
   for (const group of ['a', 'b', 'c', 'd', 'e']) {
     await startShop(server, { group, watch: false });
     await place(producer, [`order:${group}`], LATER);
-    const records = `keyspace:{all}:${group}:records`;
+    const records = `keyspace:{all}/${group}/records`;
     expect(await server.call('HEXISTS', records, `order:${group}`)).toBe(1);
   }
   isWriting = false;

@@ -19,7 +19,7 @@ beforeEach(async () => {
 });
 
 const firstScore = async (name) =>
-  Number((await server.call('ZRANGE', `keyspace:{all}:orders:${name}`, 0, 0, 'WITHSCORES'))[1]);
+  Number((await server.call('ZRANGE', `keyspace:{all}/orders/${name}`, 0, 0, 'WITHSCORES'))[1]);
 
 it('retries under the same id with a doubling backoff, then keeps a dead letter', async () => {
   const times = [];
@@ -59,7 +59,7 @@ it('spreads retries, and waits an hour at most', async () => {
   await shop.received(20);
   await holds(shop, { scheduled: 20 });
 
-  const due = await server.call('ZRANGE', 'keyspace:{all}:orders:due', 0, -1, 'WITHSCORES');
+  const due = await server.call('ZRANGE', 'keyspace:{all}/orders/due', 0, -1, 'WITHSCORES');
   const now = await serverTime(server);
   const waits = due.filter((_, index) => index % 2).map((time) => time - now);
   expect(Math.max(...waits)).toBeLessThanOrEqual(3_600_000);

@@ -73,7 +73,7 @@ export function drained(app, group = 'orders') {
 
 /** Waits until a watching worker has dealt with all events so far. */
 export async function heardAll(server) {
-  const isAdopted = () => server.call('HEXISTS', 'keyspace:{all}:orders:records', 'order:marker');
+  const isAdopted = () => server.call('HEXISTS', 'keyspace:{all}/orders/records', 'order:marker');
   await server.call('SET', 'order:marker', '', 'EX', 3600);
   await until(isAdopted, PATIENTLY);
   await server.call('DEL', 'order:marker');

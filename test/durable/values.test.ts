@@ -82,7 +82,7 @@ it('keeps no copy with value: false', async () => {
   const value = await deliveredValue(shop, async () => {
     await other.append('order:1', ' secret');
     await heardAll(server);
-    expect(await other.hget('keyspace:{all}:orders:records', 'order:1')).not.toContain('secret');
+    expect(await other.hget('keyspace:{all}/orders/records', 'order:1')).not.toContain('secret');
   });
 
   expect(value).toBeUndefined();

@@ -31,7 +31,7 @@ return { true, agrees }
 `;
 
 export async function compareWithRecord(site, key) {
-  const records = `keyspace:{${site.cluster ? tagOf(slotOf(key)) : 'all'}}:watching:records`;
+  const records = `keyspace:{${site.cluster ? tagOf(slotOf(key)) : 'all'}}/watching/records`;
   const [exists, agrees, isKept] = await site.send(key, 'EVAL', COMPARE, 2, key, records);
   return { exists: !!exists, agrees: !!agrees, isKept: !!isKept };
 }

@@ -1,0 +1,169 @@
+import type { Bytes } from '../core/bytes.js';
+import { type DurableHandler, isWatchedEvent } from '../core/durable.js';
+import { KeyspaceError } from '../core/errors.js';
+import type { GapReason } from '../core/events.js';
+import type { Lifetime } from '../core/lifetime.js';
+import type { Namespace } from '../core/namespace.js';
+import { PatternIndex } from '../core/pattern-index.js';
+import type { Reporter } from '../core/reporter.js';
+import type { QueueStatus } from '../core/status.js';
+import type { NodeSubscriber } from '../notifications/node-subscriber.js';
+import type { Topology } from '../redis/topology.js';
+import { Heartbeat } from './groups/heartbeat.js';
+import { RedisStore, type RedisStoreSettings } from './redis-store/redis-store.js';
+import { GroupWatch } from './watch/watch.js';
+import { startWorkers, type Worker } from './worker/worker.js';
+
+/** For how long a shutdown waits for each of its last words with Redis. */
+const LAST_WORDS_MS = 1000;
+/** Keys that are passed over within this time make one gap. */
+const OVERFLOW_MS = 1000;
+
+export interface GroupHostSettings extends Omit<RedisStoreSettings, 'watchOf'> {
+  /** Ends when no more work may be claimed. */
+  intake: Lifetime;
+  /** Reports a gap, now over, that began at that time of the app's. */
+  missed(reason: GapReason, since: number): void;
+}
+
+/** Runs this process's durable groups on the ledger in Redis: their watching and their workers. */
+export class GroupHost {
+  readonly store: RedisStore;
+  /** Ends when running work is given up. */
+  private readonly life: Lifetime;
+  private readonly watches = new Map<string, GroupWatch>();
+  private readonly watchIndex = new PatternIndex<GroupWatch>();
+  private heartbeat: Heartbeat | undefined;
+  private handlers: readonly DurableHandler[] = [];
+  private workers: Worker[] = [];
+  private isOverflowing = false;
+
+  constructor(
+    private readonly topology: Topology,
+    private readonly namespace: Namespace,
+    private readonly reporter: Reporter,
+    private readonly settings: GroupHostSettings,
+  ) {
+    this.life = topology.life.child();
+    const watchOf = (group: string) => this.watches.get(group);
+    this.store = new RedisStore(topology, namespace, reporter, { ...settings, watchOf });
+    topology.on('connected', () => this.hurry());
+  }
+
+  /** Why this app's groups cannot work at all. */
+  get blocker(): KeyspaceError | undefined {
+    const { refusal } = this.store.upkeep;
+    if (this.handlers.length === 0 || (this.heartbeat?.isReady && !refusal)) return undefined;
+    const waiting = new KeyspaceError('UNAVAILABLE', 'The durable groups are not registered yet');
+    return refusal ?? this.heartbeat?.problems().at(0) ?? waiting;
+  }
+
+  get isScanning(): boolean {
+    return [...this.watches.values()].some(({ isScanning }) => isScanning);
+  }
+
+  get unattended(): string[] {
+    return this.heartbeat?.unattended ?? [];
+  }
+
+  problems(): KeyspaceError[] {
+    const { blocker } = this;
+    return [
+      ...(blocker ? [blocker] : []),
+      ...(this.heartbeat?.problems() ?? []),
+      ...this.store.problems(),
+    ];
+  }
+
+  queues(): QueueStatus[] {
+    return this.workers.map((worker) => worker.status());
+  }
+
+  /** From here on no event is missed, though nothing is written before `start()`. */
+  prepare(handlers: readonly DurableHandler[]): void {
+    const { topology, namespace, reporter, store, life, settings } = this;
+    let markReady!: () => void;
+    const ready = new Promise<void>((resolve) => (markReady = resolve));
+    life.onEnd(markReady);
+    this.handlers = handlers;
+    const dropped = (count: number) => this.dropped(count);
+    const failed = (error: unknown) => store.failed(error);
+    for (const handler of settings.isWorker ? handlers.filter(({ watch }) => watch) : []) {
+      const context = { topology, namespace, ready, life, dropped, failed };
+      const watch = new GroupWatch(handler, store.watchStoreOf(handler), context);
+      this.watches.set(handler.group, watch);
+      this.watchIndex.add(handler.patterns, watch);
+    }
+    this.heartbeat = new Heartbeat(store.upkeep, handlers.length > 0, settings.intake, {
+      ready: () => {
+        markReady();
+        if (!settings.isWorker || settings.intake.ended) return;
+        const { db, intake } = settings;
+        this.workers = startWorkers(handlers, {
+          store,
+          reporter,
+          db,
+          life,
+          intake,
+          random: Math.random,
+        });
+      },
+      flushed: (since) => settings.missed('flush', since),
+      beat: () => this.watches.forEach((watch) => void watch.review()),
+      changed: () => reporter.changed(),
+    });
+  }
+
+  /** Registers the groups and starts their workers. A second call does nothing. */
+  start(): void {
+    void this.heartbeat?.run();
+  }
+
+  /** The ledger may have been lost or changed. */
+  hurry(): void {
+    this.heartbeat?.hurry();
+  }
+
+  hear(subscriber: NodeSubscriber, type: string, key: Bytes): void {
+    if (this.watches.size === 0 || !isWatchedEvent(type)) return;
+    for (const { target } of this.watchIndex.find(key)) target.hear(subscriber, type, key);
+  }
+
+  resume(subscriber: NodeSubscriber, period: Lifetime): void {
+    for (const watch of this.watches.values()) watch.resume(subscriber, period);
+  }
+
+  /** Acts on the events so far. It needs the subscribers, to tell a deletion from an expiry. */
+  async stopWatching(): Promise<void> {
+    const flushes = [...this.watches.values()].map((watch) => watch.flushed());
+    await this.life.within(LAST_WORDS_MS, Promise.all(flushes));
+  }
+
+  /** Call it once the intake has ended. */
+  async drained(): Promise<void> {
+    await Promise.all(this.workers.map((worker) => worker.drained()));
+  }
+
+  /** Gives up running work, and tells the other instances that this worker is gone. */
+  async abandon(): Promise<void> {
+    this.life.end();
+    const told = this.store.upkeep.deregister().catch(() => undefined);
+    await this.topology.life.within(LAST_WORDS_MS, told);
+  }
+
+  private dropped(count: number): void {
+    if (count === 0) return;
+    this.reporter.dropped(count);
+    if (this.isOverflowing) return;
+    this.isOverflowing = true;
+    this.reporter.warnOnce(
+      "Durable groups pass over some of other clients' keys or values, for lack of room. " +
+        'Give Redis more memory, raise ledgerBudgetBytes, or pass value: false',
+    );
+    const since = Date.now();
+    void this.life.pause(OVERFLOW_MS).then(() => {
+      this.isOverflowing = false;
+      if (!this.life.ended) this.settings.missed('overflow', since);
+    });
+  }
+}

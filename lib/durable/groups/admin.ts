@@ -1,0 +1,109 @@
+import { toBuffer, toText } from '../../core/bytes.js';
+import type {
+  DeadLetter,
+  DeadLetterPage,
+  EntryQuery,
+  GroupAdmin,
+  GroupStats,
+  ListedEntry,
+  Progress,
+} from '../../core/durable.js';
+import { show } from '../../core/errors.js';
+import { noSuchGroup } from '../../core/group-errors.js';
+import { invalid } from '../../core/validation.js';
+import { textOfValue } from '../../core/values.js';
+import type { ListedWork, Store } from '../store.js';
+
+/** Looks into and steers groups, whichever app they belong to. */
+export class Admin implements GroupAdmin {
+  constructor(private readonly store: Store) {}
+
+  async list(): Promise<string[]> {
+    return (await this.store.groups()).sort();
+  }
+
+  async stats(group: string): Promise<GroupStats> {
+    return this.store.stats(await this.known(group));
+  }
+
+  async entries(group: string, query: EntryQuery) {
+    const page = await this.store.list(await this.known(group), query);
+    return { ...page, items: page.items.map((item) => toEntry(item, query.withValues)) };
+  }
+
+  async deadLetters(group: string, limit: number, cursor?: string): Promise<DeadLetterPage> {
+    const query = { state: 'dead', limit, cursor, withValues: true } as const;
+    const page = await this.store.list(await this.known(group), query);
+    return { ...page, items: page.items.map(toDeadLetter) };
+  }
+
+  async retry(group: string, id?: string, progress?: Progress): Promise<number> {
+    return this.store.run(await this.known(group), {
+      states: ['retrying'],
+      id: checked(id),
+      progress,
+    });
+  }
+
+  async replay(group: string, id?: string, progress?: Progress): Promise<number> {
+    return this.store.run(await this.known(group), { states: ['dead'], id: checked(id), progress });
+  }
+
+  /** Retries may yet succeed, so only one that is named is discarded. */
+  async discard(group: string, id?: string, progress?: Progress): Promise<number> {
+    const states = id === undefined ? (['dead'] as const) : (['dead', 'retrying'] as const);
+    return this.store.discard(await this.known(group), { states, id: checked(id), progress });
+  }
+
+  async pause(group: string): Promise<void> {
+    await this.store.setPaused(await this.known(group), true);
+  }
+
+  async resume(group: string): Promise<void> {
+    await this.store.setPaused(await this.known(group), false);
+  }
+
+  remove(group: string): Promise<boolean> {
+    return this.store.remove(group);
+  }
+
+  private async known(group: string): Promise<string> {
+    const groups = await this.list();
+    if (!groups.includes(group)) throw noSuchGroup(group, groups);
+    return group;
+  }
+}
+
+/** An id that is well formed may be of an entry that has just been dealt with, and is no error. */
+function checked(id: string | undefined): string | undefined {
+  if (id === undefined || /^[\da-z]{21}$/.test(id)) return id;
+  const rule = "must be an entry's id, which has 21 letters and digits";
+  throw invalid('DurableGroups', `the id ${rule}; received ${show(id)}`);
+}
+
+function toEntry(item: ListedWork, withValue = false): ListedEntry {
+  const { id, state, nextAt, value } = item;
+  return {
+    id,
+    key: toText(item.key),
+    state,
+    expiresAt: new Date(item.deadline),
+    nextAt: nextAt === undefined ? undefined : new Date(nextAt),
+    attempts: item.attempts + Number(state === 'running'),
+    error: item.error || undefined,
+    ...(withValue && { value: textOfValue(value), valueBuffer: value }),
+  };
+}
+
+function toDeadLetter({ id, key, deadline, value, attempts, error }: ListedWork): DeadLetter {
+  return {
+    id,
+    key: toText(key),
+    keyBuffer: toBuffer(key),
+    expiredAt: new Date(deadline),
+    value: textOfValue(value),
+    valueBuffer: value,
+    attempts,
+    error,
+  };
+}

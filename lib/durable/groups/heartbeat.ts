@@ -1,0 +1,106 @@
+import { asKeyspaceError, hasCode, isTransient, KeyspaceError, show } from '../../core/errors.js';
+import type { Lifetime } from '../../core/lifetime.js';
+import { Signal } from '../../core/signal.js';
+import type { Upkeep } from '../redis-store/upkeep.js';
+
+const BEAT_MS = 5000;
+const RETRY_MS = 250;
+
+export interface HeartbeatEvents {
+  /** This app's groups are registered, on servers that are fit for them. Once. */
+  ready(): void;
+  /** The ledger was lost after that time, on the app's clock. */
+  flushed(since: number): void;
+  beat(): void;
+  changed(): void;
+}
+
+/** Every few seconds: checks the servers, registers this app's groups, looks for neglected ones. */
+export class Heartbeat {
+  private isRunning = false;
+  private hasRegistered = false;
+  private failure: KeyspaceError | undefined;
+  private neglected: string[] = [];
+  private epoch: { id: string | undefined; seenAt: number } | undefined;
+  private isHurried = false;
+  private readonly hurried = new Signal();
+
+  constructor(
+    private readonly upkeep: Upkeep,
+    private readonly hasOwn: boolean,
+    private readonly life: Lifetime,
+    private readonly events: HeartbeatEvents,
+  ) {}
+
+  get isReady(): boolean {
+    return this.hasRegistered;
+  }
+
+  /** The groups, of any app, that have due work and no worker. */
+  get unattended(): string[] {
+    return this.neglected;
+  }
+
+  problems(): KeyspaceError[] {
+    const unattended = this.neglected.map(
+      (group) =>
+        new KeyspaceError('NO_GROUP', `The group ${show(group)} has due work and no worker`),
+    );
+    return this.failure ? [this.failure, ...unattended] : unattended;
+  }
+
+  /** Something may have been lost or changed: look again now, and at every bucket. */
+  hurry(): void {
+    this.upkeep.sweepSoon();
+    this.isHurried = true;
+    this.hurried.notify();
+  }
+
+  /** A second call does nothing. */
+  async run(): Promise<void> {
+    if (this.isRunning) return;
+    this.isRunning = true;
+    while (!this.life.ended) {
+      let wait = BEAT_MS;
+      this.isHurried = false;
+      try {
+        await this.beat();
+        this.failure = undefined;
+      } catch (error) {
+        // An app that uses no durable group need not be allowed to see the ledger.
+        const isUser = this.hasOwn || this.upkeep.hasGroups;
+        if (!isUser && hasCode(error, 'REFUSED')) return;
+        if (isUser) this.failure = asKeyspaceError(error);
+        if (isUser && isTransient(error)) wait = RETRY_MS;
+      }
+      this.events.changed();
+      if (!this.isHurried) await this.hurried.wait(this.life, wait);
+    }
+  }
+
+  private async beat(): Promise<void> {
+    const { upkeep, events } = this;
+    await upkeep.inspect();
+    if (this.hasOwn) await this.register();
+    if (!this.hasOwn && !upkeep.hasGroups) return void (this.neglected = []);
+    upkeep.sweepIfDue(this.life);
+    events.beat();
+    this.neglected = await upkeep.findUnattended();
+  }
+
+  private async register(): Promise<void> {
+    const { upkeep, events } = this;
+    if (!this.hasRegistered) await upkeep.checkServers(0);
+    if (this.life.ended) return;
+    const seenAt = Date.now();
+    await upkeep.announce();
+    if (this.epoch && this.epoch.id !== upkeep.epoch) events.flushed(this.epoch.seenAt);
+    this.epoch = { id: upkeep.epoch, seenAt };
+    if (this.hasRegistered) return;
+    await upkeep.propagated();
+    this.hasRegistered = true;
+    this.failure = undefined;
+    events.ready();
+    events.changed();
+  }
+}

@@ -1,0 +1,99 @@
+import { chunksOf } from '../../core/batcher.js';
+import { asUnsent, hasCode } from '../../core/errors.js';
+import type { Reporter } from '../../core/reporter.js';
+import type { Argument, Connection } from '../../redis/connection.js';
+import type { Primary } from '../../redis/primary.js';
+import type { Script } from '../../redis/script.js';
+import type { Topology } from '../../redis/topology.js';
+import { Replication } from './replication.js';
+import type { Servers } from './servers.js';
+
+const BUCKETS_AT_ONCE = 512;
+
+export interface BucketSettings {
+  db: number;
+  waitForReplicas: boolean;
+  /** For how long a call of the app waits for Redis to be reachable. */
+  writeTimeoutMs: number;
+}
+
+/** Sends scripts and commands to the primary that holds a bucket. */
+export class Buckets {
+  private readonly replications = new WeakMap<Primary, Replication>();
+
+  constructor(
+    private readonly topology: Topology,
+    private readonly servers: Servers,
+    private readonly reporter: Reporter,
+    private readonly settings: BucketSettings,
+  ) {}
+
+  /** For background work, which does not wait for a connection. */
+  run<Reply>(bucket: number, script: Script<Reply>, keys: Argument[], args: Argument[]) {
+    return this.topology.run(bucket, 0, (connection) => script.run(connection, keys, args));
+  }
+
+  /** For what may run twice, and has a caller who waits. */
+  read<Reply>(
+    bucket: number,
+    commands: (connection: Connection) => Promise<Reply>,
+    timeoutMs = this.settings.writeTimeoutMs,
+  ): Promise<Reply> {
+    return this.topology.runRepeatable(bucket, timeoutMs, commands);
+  }
+
+  /** For what a caller is promised. It resolves once the replicas have it too. */
+  write<Reply>(
+    bucket: number,
+    script: Script<Reply>,
+    keys: Argument[],
+    args: Argument[],
+    timeoutMs = this.settings.writeTimeoutMs,
+  ): Promise<Reply> {
+    const { servers } = this;
+    const write = (connection: Connection, primary: Primary): Promise<Reply> => {
+      const replication = this.settings.waitForReplicas && this.replicationOf(primary);
+      return replication && replication.isNeeded(servers.factsOf(primary)!)
+        ? replication.run(connection, script, keys, args)
+        : script.run(connection, keys, args);
+    };
+    return this.topology.run(bucket, timeoutMs, (connection, primary) =>
+      servers.knows(primary, connection)
+        ? write(connection, primary)
+        : servers.ask(primary, connection).then(() => write(connection, primary), asUnsent),
+    );
+  }
+
+  private replicationOf(primary: Primary): Replication {
+    let replication = this.replications.get(primary);
+    if (!replication) {
+      replication = new Replication(primary, this.settings.db, this.reporter);
+      this.replications.set(primary, replication);
+    }
+    return replication;
+  }
+}
+
+/** Visits many buckets, some at a time, so that other commands get their turn. */
+export async function forEachBucket(
+  buckets: number[],
+  visit: (bucket: number) => Promise<unknown>,
+): Promise<void> {
+  for (const wave of chunksOf(buckets, BUCKETS_AT_ONCE)) await Promise.all(wave.map(visit));
+}
+
+/**
+ * Redis refuses a whole script for one key that an ACL forbids, so a batch that is refused is
+ * halved until the cause stands alone. Never rejects: `failed` gets the items and their error.
+ */
+export function runBatch<Item>(
+  items: Item[],
+  run: (items: Item[]) => Promise<unknown>,
+  failed: (items: Item[], error: unknown) => unknown,
+): Promise<unknown> {
+  return run(items).catch((error: unknown) => {
+    if (items.length < 2 || !hasCode(error, 'REFUSED')) return failed(items, error);
+    const halves = chunksOf(items, Math.ceil(items.length / 2));
+    return Promise.all(halves.map((half) => runBatch(half, run, failed)));
+  });
+}

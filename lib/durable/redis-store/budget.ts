@@ -1,0 +1,156 @@
+import { ignoreRefusal } from '../../core/errors.js';
+import type { Primary } from '../../redis/primary.js';
+import type { Topology } from '../../redis/topology.js';
+import type { Keys } from './keys.js';
+import type { Registry } from './registry.js';
+import { infoField, type Servers } from './servers.js';
+
+const DEFAULT_SHARE = 0.25;
+/** Greater than any size, yet exact in Lua. */
+const NO_LIMIT = 9e15;
+const MEMORY_TRUSTED_MS = 100;
+
+/**
+ * How far watching may fill a group's room, and the server's memory. Copies of values stop first,
+ * then deadlines, then the reading of keys that are about to expire. `set()` may use all the room.
+ */
+export const LEVELS = {
+  copy: { room: 0.5, memory: 0.75 },
+  deadline: { room: 0.8, memory: 0.9 },
+  near: { room: 0.95, memory: 0.95 },
+};
+
+export type Level = keyof typeof LEVELS;
+
+interface Usage {
+  total: number;
+  byGroup: Map<string, number>;
+}
+
+/** How much of each primary the ledger takes, from the sizes that buckets last reported. */
+export class Budget {
+  private readonly sizes = new Map<string, Map<number, number>>();
+  private usages = new Map<Primary | undefined, Usage>();
+  /** The server's memory in use, and the ledger's size at that moment. */
+  private readonly memories = new WeakMap<Primary, { used: number; ledger: number; at: number }>();
+
+  constructor(
+    private readonly topology: Topology,
+    private readonly keys: Keys,
+    private readonly servers: Servers,
+    private readonly registry: Registry,
+    private readonly fixedLimit: number | undefined,
+    /** A group has just used up its room, or has room again. */
+    private readonly changed: () => void,
+  ) {}
+
+  get isLimited(): boolean {
+    return this.topology.primaries.some((primary) => this.limitOf(primary) < NO_LIMIT);
+  }
+
+  /** The primaries on which some group has used up its room. */
+  get full(): Primary[] {
+    return this.topology.primaries.filter((primary) =>
+      this.registry.definitions.groups.some((group) => this.roomLeft(group, primary, 1) <= 0),
+    );
+  }
+
+  limitOf(primary: Primary | undefined): number {
+    const maxmemory = this.servers.factsOf(primary)?.maxmemory;
+    return this.fixedLimit ?? (maxmemory ? Math.floor(maxmemory * DEFAULT_SHARE) : NO_LIMIT);
+  }
+
+  /** For `set()`, as a script takes it. */
+  allowance(group: string, bucket: number): string {
+    return this.format(group, bucket, this.roomLeft(group, this.topology.owner(bucket), 1));
+  }
+
+  /** For watching, as a script takes it. That many scripts on the primary share it. */
+  watchAllowance(group: string, bucket: number, level: Level, scripts: number): string {
+    const left = this.watchRoom(group, this.topology.owner(bucket), level);
+    return this.format(group, bucket, this.keys.isSpread ? Math.floor(left / scripts) : left);
+  }
+
+  /** The bytes that watching may still add. `margin` below 1 leaves more free. */
+  watchRoom(group: string, primary: Primary | undefined, level: Level, margin = 1): number {
+    const { room, memory: share } = LEVELS[level];
+    const maxmemory = this.servers.factsOf(primary)?.maxmemory;
+    const memory = primary && maxmemory ? this.memories.get(primary) : undefined;
+    const used = memory
+      ? memory.used + Math.max(this.usageOf(primary).total - memory.ledger, 0)
+      : 0;
+    const free = memory ? Math.floor(maxmemory! * share * margin) - used : NO_LIMIT;
+    return Math.min(this.roomLeft(group, primary, room * margin), free);
+  }
+
+  /** Makes sure that the server's memory in use is known, if it has a limit. */
+  async measure(primary: Primary): Promise<void> {
+    const { connection } = primary;
+    if (!connection) return;
+    if (!this.servers.knows(primary, connection)) await this.servers.ask(primary, connection);
+    const at = performance.now();
+    const isKnown = at - (this.memories.get(primary)?.at ?? -Infinity) < MEMORY_TRUSTED_MS;
+    if (isKnown || !this.servers.factsOf(primary)?.maxmemory) return;
+    const info = await connection.send<string>('info', ['memory']).catch(ignoreRefusal);
+    const used = Number(infoField(info, 'used_memory') ?? 0);
+    this.memories.set(primary, { used, ledger: this.usageOf(primary).total, at });
+  }
+
+  record(group: string, bucket: number, size: number): void {
+    let sizes = this.sizes.get(group);
+    if (!sizes) this.sizes.set(group, (sizes = new Map<number, number>()));
+    const growth = size - (sizes.get(bucket) ?? 0);
+    if (growth === 0) return;
+    if (size > 0) sizes.set(bucket, size);
+    else sizes.delete(bucket);
+    const owner = this.topology.owner(bucket);
+    const left = this.roomLeft(group, owner, 1);
+    this.add(group, owner, growth);
+    if (left <= 0 !== left - growth <= 0) this.changed();
+  }
+
+  /** The buckets in which the group was last seen to have something. */
+  bucketsOf(group: string): number[] {
+    return [...(this.sizes.get(group)?.keys() ?? [])];
+  }
+
+  /** Adds up afresh, since slots change their primary and groups are removed. */
+  recount(): void {
+    this.usages = new Map();
+    for (const [group, sizes] of this.sizes) {
+      if (!this.registry.definitions.groups.includes(group)) this.sizes.delete(group);
+      else for (const [bucket, size] of sizes) this.add(group, this.topology.owner(bucket), size);
+    }
+  }
+
+  /** A group may use what the others leave, but half of each one's equal share is kept for it. */
+  private roomLeft(group: string, primary: Primary | undefined, share: number): number {
+    const limit = this.limitOf(primary);
+    if (limit === NO_LIMIT) return NO_LIMIT;
+    const { groups } = this.registry.definitions;
+    const { byGroup } = this.usageOf(primary);
+    let room = limit;
+    for (const other of groups) {
+      if (other !== group) room -= Math.max(byGroup.get(other) ?? 0, limit / groups.length / 2);
+    }
+    return Math.floor(room * share) - (byGroup.get(group) ?? 0);
+  }
+
+  /** A single bucket's size may have changed since, so its script gets the size to stop at. */
+  private format(group: string, bucket: number, left: number): string {
+    if (this.keys.isSpread) return `+${Math.max(left, 0)}`;
+    return String(Math.min((this.sizes.get(group)?.get(bucket) ?? 0) + left, NO_LIMIT));
+  }
+
+  private add(group: string, primary: Primary | undefined, bytes: number): void {
+    const usage = this.usageOf(primary);
+    usage.total += bytes;
+    usage.byGroup.set(group, (usage.byGroup.get(group) ?? 0) + bytes);
+  }
+
+  private usageOf(primary: Primary | undefined): Usage {
+    let usage = this.usages.get(primary);
+    if (!usage) this.usages.set(primary, (usage = { total: 0, byGroup: new Map() }));
+    return usage;
+  }
+}

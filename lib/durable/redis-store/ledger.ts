@@ -1,0 +1,29 @@
+import type { Reporter } from '../../core/reporter.js';
+import type { Topology } from '../../redis/topology.js';
+import type { BucketIndex } from './bucket-index.js';
+import type { Buckets } from './buckets.js';
+import type { Budget } from './budget.js';
+import type { Keys } from './keys.js';
+import type { Registry } from './registry.js';
+import type { Servers } from './servers.js';
+
+/** What the parts of the Redis store share. Nothing outside this folder sees it. */
+export interface Ledger {
+  readonly topology: Topology;
+  readonly reporter: Reporter;
+  readonly keys: Keys;
+  readonly buckets: Buckets;
+  readonly servers: Servers;
+  readonly registry: Registry;
+  readonly budget: Budget;
+  readonly index: BucketIndex;
+  /** For how long a call of the app waits for Redis to be reachable. */
+  readonly timeoutMs: number;
+  /**
+   * Tells the index, and then this process's worker, that the bucket has work by that time.
+   * Gives whether the index knew it within `timeoutMs`; if not, it keeps trying.
+   */
+  announce(group: string, bucket: number, time: number): Promise<boolean>;
+  /** For background work, which has no caller to tell. */
+  failed(error: unknown): void;
+}

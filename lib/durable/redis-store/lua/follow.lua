@@ -1,0 +1,91 @@
+-- Brings a group's entries into line with other clients' keys. Where only events can tell what
+-- happened, it changes nothing and reports a conflict, on which the client rules.
+-- KEYS: after the group's, the keys.
+-- ARGV: a nonce; beforeMs; whether values are kept; the allowances for copies, for deadlines and
+-- for keys near their deadline; how near that is; per key `since`, a head and a value.
+-- `since`, unless empty, is a time before which an `expired` that was heard cannot have happened.
+-- The head is empty to read the value, "=" to keep the copy, or that of a hash that the client read.
+-- Returns the size, the time, and for each key that it got to { result, deadline, work }, or for a
+-- conflict { result, deadline, whether the expiry is unaccounted for, the start of the record }.
+--#include pending
+--#include deadline
+--#include values
+
+local FOLLOWED, NO_ROOM_FOR_DEADLINE, CONFLICT = 0, 3, 4
+
+local g, keys = groupAt(1), { unpack(KEYS, 7) }
+local contents, keepsValue, nearMs = open(g, keys), ARGV[3] == '1', tonumber(ARGV[7])
+g.beforeMs = tonumber(ARGV[2])
+local limits
+
+-- Asked for only when something is to change, since most readings change nothing.
+local function roomFor(kind)
+  limits = limits or hasMemory(g)
+    and { copy = limitOf(g, ARGV[4]), deadline = limitOf(g, ARGV[5]), near = limitOf(g, ARGV[6]) }
+    or {}
+  return math.max((limits[kind] or 0) - g.size, 0)
+end
+
+local function adopt(key, e, deadline, head, value)
+  local isNear = deadline - g.beforeMs - now <= nearMs
+  if not e and roomFor(isNear and 'near' or 'deadline') == 0 then return NO_ROOM_FOR_DEADLINE end
+  local body, result = e and keepsValue and e.body or '', FOLLOWED
+  if keepsValue and not (e and head == '=') then
+    -- A copy may always take the place of one that is as large.
+    local room = roomFor(isNear and 'near' or 'copy') + #body + select(2, copyOf(key, body))
+    local read
+    if head == '' or head == '=' or call('TYPE', key).ok ~= 'hash' then
+      read, value = readValue(key, room)
+    elseif #value <= room then
+      read, work = sentBody(head, value), work + #value
+    else
+      value = NO_ROOM
+    end
+    if read then body = read else result = value end
+  end
+  if not (e and e.deadline == deadline and e.state % REMINDED == ALIVE and e.body == body) then
+    roomFor('near')
+    local trace = e and e.deadline == deadline and e.trace or ''
+    put(g, key, e, deadline, text(deadline), ALIVE, body, value, trace)
+  end
+  return result
+end
+
+local function follow(key, content, since, head, value)
+  local e = content and parse(key, content)
+  local deadline = deadlineOf(key, e and e.deadline)
+  local isAlive, isPast = deadline ~= -2, e and e.deadline < now
+  local isOver = e and (e.state % REMINDED == EXPIRED
+    or isPast and (e.state >= REMINDED and not isAlive or isRunning(g, e)))
+  if isOver and not isAlive then return { FOLLOWED, deadline, 0 } end
+  if isOver then
+    roomFor('near')
+    displace(g, e)
+    e, isPast = nil, false
+  end
+
+  local isUnaccounted = since ~= '' and g.beforeMs == 0
+    and (tonumber(call('ZSCORE', g.fired, key)) or -1) < tonumber(since)
+  local isOutlived = isAlive and isPast and e.deadline ~= deadline
+  if isUnaccounted or isOutlived or (e and not isAlive and e.state % REMINDED == ALIVE) then
+    return { CONFLICT, deadline, isUnaccounted and 1 or 0, e and string.sub(content, 1, 30) or '' }
+  end
+
+  local result, workBefore = FOLLOWED, work
+  if deadline >= 0 then
+    result = adopt(key, e, deadline, head, value)
+  elseif deadline == -1 and e then
+    roomFor('near')
+    -- The record of a reminder stays, or a SET and then an EXPIRE would repeat it.
+    if e.state >= REMINDED then changeReminder(g, e) else cancel(g, e) end
+  end
+  return { result, deadline, work - workBefore }
+end
+
+local reply = { 0, now }
+for index, key in ipairs(keys) do
+  reply[index + 2] = follow(key, contents[index], unpack(ARGV, 5 + 3 * index, 7 + 3 * index))
+  if work > MAX_WORK then break end
+end
+reply[1] = commit(g)
+return reply

@@ -1,0 +1,97 @@
+-- Changing the entry that has a key's own name. ARGV[1] is a nonce, from which ids are made.
+--#include entries
+
+local serial = 0
+
+local function newId()
+  serial = serial + 1
+  return string.format('%s%03x', ARGV[1], serial)
+end
+
+local function isRunning(g, e) return call('ZSCORE', g.leases, e.member) end
+
+-- Leaves word that the key's expiry is taken care of, for an `expired` event that is on its way.
+local function markFired(g, key)
+  if g.beforeMs == 0 then call('ZADD', g.fired, text(now), key) end
+end
+
+-- Moves an entry whose deadline has passed out of the way of the key's next one.
+local function displace(g, e)
+  if e.state >= REMINDED then
+    call('ZREM', g.fired, e.key)
+    return remove(g, e)
+  end
+  local leaseEnd = isRunning(g, e)
+  setAside(g, e)
+  save(g, e)
+  if leaseEnd then
+    call('ZREM', g.leases, e.key)
+    call('ZADD', g.leases, leaseEnd, e.member)
+  else
+    schedule(g, e, text(e.deadline))
+    markFired(g, e.key)
+  end
+end
+
+-- Gives the key's unfinished reminder a new deadline or, without one, stops it.
+local function changeReminder(g, reminded, deadline)
+  local score = scoreOfKey(reminded.key)
+  for _, id in ipairs(call('ZRANGEBYSCORE', g.aside, score, score, 'LIMIT', '0', '64')) do
+    local e = find(g, BASE .. id)
+    local isDead = (tonumber(call('ZSCORE', g.aside, BASE .. id)) or 0) < 0
+    if e and not isDead and e.key == reminded.key and e.deadline == reminded.deadline then
+      if deadline or isRunning(g, e) then
+        if deadline then e.deadline = deadline else e.state = e.state % REMINDED + WITHDRAWN end
+        save(g, e)
+      else
+        remove(g, e)
+      end
+    end
+  end
+end
+
+local function cancel(g, e)
+  if e.state >= REMINDED then
+    changeReminder(g, e)
+    call('ZREM', g.fired, e.key)
+  end
+  remove(g, e)
+end
+
+-- Records a deadline, in place of the entry `old` if there is one. `value` is what a new body
+-- refers to. `time` is the deadline as text.
+local function put(g, key, old, deadline, time, state, body, value, trace)
+  local e = {
+    member = key, key = key, deadline = deadline, state = state, id = newId(), body = body,
+    trace = trace, weight = old and old.weight or 0,
+  }
+  if not old or old.body ~= body then
+    local copy = copyOf(key, body)
+    if copy and call('HINCRBY', BASE, '#' .. copy, '1') == 1 then call('HSET', BASE, copy, value) end
+    if old then release(key, old.body) end
+  end
+  if old and old.state >= REMINDED then
+    if deadline == old.deadline or deadline - now <= g.beforeMs then
+      if deadline ~= old.deadline then changeReminder(g, old, deadline) end
+      e.state = state + REMINDED
+      call('ZADD', g.fired, time, key)
+      return save(g, e)
+    end
+    changeReminder(g, old)
+    call('ZREM', g.fired, key)
+  end
+  save(g, e)
+  schedule(g, e, time)
+end
+
+-- An allowance is the size up to which a group may grow here or, after a plus, by how much.
+local function limitOf(g, allowance)
+  return string.byte(allowance) == 43 and g.size + allowance or tonumber(allowance)
+end
+
+-- Whether Redis has memory left. After this the script may write either way.
+local function hasMemory(g)
+  local reply = redis.pcall('ZADD', g.due, 'XX', '0', BASE)
+  passOutOfMemory(g)
+  return reply == 0
+end

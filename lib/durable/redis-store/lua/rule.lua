@@ -1,0 +1,57 @@
+-- Applies the client's rulings on the conflicts that follow.lua has reported. A ruling counts only
+-- for the very record that was reported.
+-- KEYS: after the group's, the keys.
+-- ARGV: a nonce; beforeMs; the allowance; per key the start of its record, the ruling, and `since`
+-- if an expiry that no entry stands for is to be delivered.
+-- Returns the size, and how many such expiries had to be given up.
+--#include pending
+--#include deadline
+
+local TOMBSTONE_MS = 40000
+
+local g, keys = groupAt(1), { unpack(KEYS, 7) }
+local contents = open(g, keys)
+g.beforeMs = tonumber(ARGV[2])
+local limit, dropped = hasMemory(g) and limitOf(g, ARGV[3]) or 0, 0
+
+local function restate(e, state, deadline)
+  put(g, e.key, e, deadline, text(deadline), state, e.body, nil, e.trace)
+end
+
+local rulings = {}
+function rulings.keep() end
+function rulings.cancel(e) cancel(g, e) end
+function rulings.evicted(e) restate(e, EVICTED, e.deadline) end
+function rulings.doubt(e) restate(e, IN_DOUBT, e.deadline) end
+function rulings.expired(e) restate(e, EXPIRED, math.min(e.deadline, now - 1)) end
+function rulings.extended(e)
+  local deadline = deadlineOf(e.key, e.deadline)
+  if deadline >= 0 then restate(e, ALIVE, deadline) elseif deadline == -1 then cancel(g, e) end
+end
+
+local function deliverUnrecorded(key, since)
+  if (tonumber(call('ZSCORE', g.fired, key)) or -1) >= since then return end
+  -- The tombstone of so old an expiry may be gone, and then it has been delivered before.
+  if since < now - TOMBSTONE_MS or g.size >= limit then
+    dropped = dropped + 1
+    return
+  end
+  local e = {
+    key = key, deadline = now - 1, state = EXPIRED, id = newId(), body = '', trace = '', weight = 0,
+  }
+  nameById(g, e)
+  save(g, e)
+  schedule(g, e, text(e.deadline))
+  markFired(g, key)
+end
+
+for index, key in ipairs(keys) do
+  local start, ruling, since = unpack(ARGV, 1 + 3 * index, 3 + 3 * index)
+  local content = contents[index]
+  if content and string.sub(content, 1, 30) == start then
+    local e = parse(key, content)
+    if not isRunning(g, e) then rulings[ruling](e) end
+  end
+  if since ~= '' then deliverUnrecorded(key, tonumber(since)) end
+end
+return { commit(g), dropped }

@@ -1,0 +1,174 @@
+import { Barrier } from '../../core/barrier.js';
+import type { DurableHandler } from '../../core/durable.js';
+import type { Lifetime } from '../../core/lifetime.js';
+import { type Consumer, HOLD_MS, type Outcome, type WorkQueue } from '../store.js';
+import { Claims, type ClaimWatch } from './claims.js';
+import type { Ledger } from './ledger.js';
+import type { StoredWork } from './records.js';
+import { Settlements } from './settlements.js';
+
+/** Events announce new work to a group that watches; polling only backs them up. */
+const POLL_MS = { watching: 1000, blind: 200 };
+/** Work that is further away than this is found by polling. */
+const SOON_MS = 2 * POLL_MS.watching;
+/** For how long a worker goes by its last look at whether the group is paused. */
+export const PAUSE_TRUSTED_MS = 100;
+
+/** One group's due work in Redis. It learns of work on time, and asks for none otherwise. */
+export class RedisQueue implements WorkQueue {
+  private readonly claims: Claims;
+  private readonly settlements: Settlements;
+  private readonly pauseCheck: Barrier;
+  /** The parts of the index to visit, each with whether work is known to be there. */
+  private readonly due = new Map<number, boolean>();
+  private readonly timers = new Map<number, { time: number; timer: NodeJS.Timeout }>();
+  /** The parts whose primary is slow to answer. */
+  private readonly stalled = new Set<number>();
+  private readonly handingOver = new Set<Promise<unknown>>();
+  private handedOverAt = -Infinity;
+
+  constructor(
+    private readonly ledger: Ledger,
+    private readonly handler: DurableHandler,
+    private readonly consumer: Consumer,
+    private readonly watch: ClaimWatch | undefined,
+    private readonly intake: Lifetime,
+  ) {
+    this.claims = new Claims(ledger, handler, consumer, watch);
+    this.settlements = new Settlements(ledger, handler);
+    const refresh = () => ledger.registry.refresh(0);
+    this.pauseCheck = new Barrier(refresh, PAUSE_TRUSTED_MS, HOLD_MS, intake);
+    const poll = setInterval(() => void this.poll(), POLL_MS[watch ? 'watching' : 'blind']);
+    intake.onEnd(() => {
+      clearInterval(poll);
+      for (const { timer } of this.timers.values()) clearTimeout(timer);
+    });
+    for (const home of ledger.index.homes()) this.due.set(home, true);
+  }
+
+  get isDue(): boolean {
+    return this.due.size > 0 && this.isOpen;
+  }
+
+  get latencyMs(): number {
+    const { topology, index } = this.ledger;
+    return index.steps * Math.max(...topology.primaries.map(({ clock }) => clock.roundTrip));
+  }
+
+  /** A part of the index has work at that time, which is a score of `due`. */
+  expect(home: number, time: number): void {
+    const now = this.ledger.topology.owner(home)?.clock.now() ?? -Infinity;
+    // A time has passed only once the server's millisecond is beyond it.
+    const wait = time - this.handler.beforeMs + 1 - now;
+    if (wait <= 0) {
+      this.due.set(home, true);
+      return this.consumer.wake();
+    }
+    const armed = this.timers.get(home);
+    if (!(wait < SOON_MS) || (armed && armed.time <= time) || this.intake.ended) return;
+    clearTimeout(armed?.timer);
+    const fire = () => {
+      this.timers.delete(home);
+      this.expect(home, time);
+    };
+    this.timers.set(home, { time, timer: setTimeout(fire, Math.ceil(wait) + this.jitter()) });
+  }
+
+  async claim(limit: number): Promise<void> {
+    const homes = [...this.due].slice(0, limit);
+    await Promise.all(
+      homes.map(([home, isExpected], at) => {
+        this.due.delete(home);
+        return this.visit(home, Math.ceil((limit - at) / homes.length), isExpected);
+      }),
+    );
+  }
+
+  async reclaim(work: StoredWork): Promise<void> {
+    if (!this.isOpen) return;
+    const next = await this.claims.take(work.bucket, [work.member], true);
+    if (next >= 0) void this.ledger.announce(this.handler.group, work.bucket, next);
+  }
+
+  renew(work: StoredWork): Promise<boolean> {
+    return new Promise((answer) => this.settlements.add(work, { next: 'running', answer }));
+  }
+
+  settle(work: StoredWork, outcome: Outcome): void {
+    if (outcome.next !== 'unmatched') return this.settlements.add(work, outcome);
+    const handed: Promise<unknown> = this.handOver(work, outcome).then(() =>
+      this.handingOver.delete(handed),
+    );
+    this.handingOver.add(handed);
+  }
+
+  async flushed(): Promise<void> {
+    await Promise.all(this.handingOver);
+    await this.settlements.flushed();
+  }
+
+  private get isOpen(): boolean {
+    const { registry } = this.ledger;
+    return !this.intake.ended && !registry.refusal && !registry.isPaused(this.handler.group);
+  }
+
+  private async poll(): Promise<void> {
+    if (!this.isOpen) await this.pauseCheck.pass();
+    for (const home of this.ledger.index.homes())
+      if (!this.due.has(home)) this.due.set(home, false);
+    this.consumer.wake();
+  }
+
+  private async visit(home: number, limit: number, isExpected: boolean): Promise<void> {
+    const { index, topology } = this.ledger;
+    if (this.stalled.has(home)) return;
+    const primary = topology.owner(home);
+    const check = async () => {
+      await Promise.all([this.pauseCheck.pass(), primary && this.watch?.heardAll(primary)]);
+      return this.isOpen;
+    };
+    // Where work is expected, the checks travel beside the question for it and cost no time.
+    const checked = isExpected ? check() : undefined;
+    const visited = index
+      .visit(home, {
+        group: this.handler.group,
+        beforeMs: this.handler.beforeMs,
+        limit,
+        expect: (time) => this.expect(home, time),
+        mayClaim: () => checked ?? check(),
+        claim: (bucket, members) => this.claims.take(bucket, members),
+      })
+      .catch((error: unknown) => this.ledger.failed(error))
+      .then(() => true);
+    if (topology.primaries.length < 2) return void (await visited);
+
+    // A primary that has stopped answering must not keep the worker's slots from the others.
+    const timeoutMs = HOLD_MS + Math.min(this.latencyMs, SOON_MS);
+    if (await topology.life.within(timeoutMs, visited)) return;
+    this.stalled.add(home);
+    void visited.then(() => {
+      this.stalled.delete(home);
+      this.expect(home, -Infinity);
+    });
+  }
+
+  /** In a rolling deploy, a key that only other instances can match is left to them. */
+  private async handOver(work: StoredWork, unmatched: Outcome): Promise<void> {
+    const { registry } = this.ledger;
+    const isTheirs = await registry.read(0).then(
+      () =>
+        registry.definitions
+          .matching(work.key)
+          .some((each) => each.group === this.handler.group && registry.hasWorker(each)),
+      () => true,
+    );
+    if (isTheirs) this.handedOverAt = performance.now();
+    this.settlements.add(work, isTheirs ? { next: 'due', delayMs: HOLD_MS } : unmatched);
+  }
+
+  /** Without it, the instance nearest to Redis would take the others' keys again and again. */
+  private jitter(): number {
+    const isHandingOver = performance.now() - this.handedOverAt < HOLD_MS;
+    return isHandingOver ? Math.random() * HOLD_MS : 0;
+  }
+}

@@ -1,0 +1,130 @@
+import { createHash, randomInt } from 'node:crypto';
+import { type Bytes, toBuffer } from '../../core/bytes.js';
+import type { ValueBuffer } from '../../core/events.js';
+import type { Work } from '../store.js';
+import type { Keys } from './keys.js';
+
+// The counterpart of lua/parts/record.lua and entries.lua. docs/ledger.md has the bytes.
+
+/** What became of an entry's key. */
+export const FATES = ['alive', 'evicted', 'expired', 'doubt'] as const;
+const REMINDED = 4;
+
+/** The scores in `aside` of dead letters, and of those among them that no pattern matched. */
+export const DEAD = { min: -2e13, max: -1 };
+export const UNMATCHED = { min: -1e13, max: -1 };
+
+const MAX_INLINE = 128;
+const DIGEST_LENGTH = 20;
+const [STRING, LARGE_STRING] = Buffer.from('sS');
+
+/** An entry as Redis has it. */
+export interface StoredWork extends Work {
+  bucket: number;
+  member: Bytes;
+  /** How often it has left `leases`. A claim counts only for one turn. */
+  turn: number;
+  fate: (typeof FATES)[number];
+  /** Whether this is only the note that the key's reminder has fired. */
+  isReminded: boolean;
+}
+
+/** `copy` is the value, if the record only refers to it. */
+export function decodeEntry(
+  keys: Keys,
+  bucket: number,
+  member: Bytes,
+  content: Buffer,
+  copy?: Buffer,
+): StoredWork {
+  const isAside = keys.isAside(member);
+  const keyEnd = isAside ? 13 + content.readUInt32BE(9) : 0;
+  const at = isAside ? keyEnd + 2 + content.readUInt16BE(keyEnd) : 0;
+  const traceAt = at + 31 + content[at + 30];
+  const kind = content[at + 31];
+  const isInline = kind >= 'a'.charCodeAt(0);
+  const bytes = isInline ? content.subarray(at + 32, traceAt) : copy;
+  return {
+    id: content.toString('latin1', at + 9, at + 30),
+    key: keys.toApp(isAside ? content.toString('latin1', 13, keyEnd) : member),
+    deadline: content.readDoubleBE(at),
+    attempts: isAside ? content.readUInt32BE(0) : 0,
+    error: isAside ? content.toString('utf8', keyEnd + 2, at) : '',
+    value: content[at + 30] > 0 && bytes ? decodeValue(kind, bytes) : undefined,
+    trace: traceAt < content.length ? content.toString('latin1', traceAt) : '',
+    inDoubt: fateOf(content, at) === 'doubt',
+    losses: isAside ? content[8] : 0,
+    bucket,
+    member,
+    turn: isAside ? content.readUInt32BE(4) : 0,
+    fate: fateOf(content, at),
+    isReminded: !isAside && content[8] >= REMINDED,
+  };
+}
+
+/** From the first 30 bytes of a record, which change whenever it does. */
+export function decodeStart(start: Buffer): Pick<StoredWork, 'deadline' | 'fate'> {
+  return { deadline: start.readDoubleBE(0), fate: fateOf(start, 0) };
+}
+
+function fateOf(content: Buffer, recordAt: number): StoredWork['fate'] {
+  return FATES[content[recordAt + 8] % REMINDED];
+}
+
+/** `kind` is the first byte of a body. */
+export function decodeValue(kind: number, bytes: Buffer): ValueBuffer {
+  if (kind === STRING || kind === LARGE_STRING) return bytes;
+  let at = 0;
+  const next = () => bytes.subarray(at + 4, (at += 4 + bytes.readUInt32BE(at)));
+  const fields: [Buffer, Buffer][] = [];
+  while (at < bytes.length) fields.push([next(), next()]);
+  return fields;
+}
+
+/** A value as a script takes it: a head that says how it is stored, and its bytes. */
+export type SentValue = [head: string, bytes: string | Buffer];
+
+export function encodeValue(value: string | ValueBuffer): SentValue {
+  if (value === undefined) return ['-', ''];
+  const isHash = Array.isArray(value);
+  const bytes = isHash ? encodeHash(value.flat()) : value;
+  const length = Buffer.byteLength(bytes);
+  if (length <= MAX_INLINE) return [isHash ? 'h' : 's', bytes];
+  return [(isHash ? 'H' : 'S') + digestOf(bytes).slice(0, DIGEST_LENGTH) + length, bytes];
+}
+
+function encodeHash(parts: Buffer[]): Buffer {
+  const bytes = Buffer.allocUnsafe(parts.reduce((sum, { length }) => sum + 4 + length, 0));
+  let at = 0;
+  for (const part of parts) {
+    at = bytes.writeUInt32BE(part.length, at);
+    at += part.copy(bytes, at);
+  }
+  return bytes;
+}
+
+function digestOf(bytes: string | Buffer): string {
+  return createHash('sha1').update(bytes).digest('hex');
+}
+
+/** The score in `aside` under which the ids of a key's entries are found. */
+export function scoreOfKey(serverKey: Bytes): number {
+  return -3e13 - parseInt(digestOf(toBuffer(serverKey)).slice(0, 12), 16);
+}
+
+const base36 = (value: number, length: number) => value.toString(36).padStart(length, '0');
+const SERIALS = 36 ** 6;
+let serial = randomInt(SERIALS);
+let clock = { time: 0, text: '' };
+
+/** Time, bucket, and a count from a random start. A script adds three digits to make an id. */
+export function createNonce(bucket: number): string {
+  const time = Date.now();
+  if (time !== clock.time) clock = { time, text: base36(time, 9).slice(-9) };
+  serial = (serial + 1) % SERIALS;
+  return clock.text + base36(bucket, 3) + base36(serial, 6);
+}
+
+export function bucketOfId(id: string): number {
+  return parseInt(id.slice(9, 12), 36);
+}

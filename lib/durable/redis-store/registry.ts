@@ -1,0 +1,221 @@
+import { randomUUID } from 'node:crypto';
+import { setTimeout } from 'node:timers/promises';
+import type { DurableHandler } from '../../core/durable.js';
+import { KeyspaceError } from '../../core/errors.js';
+import type { Connection } from '../../redis/connection.js';
+import type { Topology } from '../../redis/topology.js';
+import { type Definition, definitionOf, Definitions } from '../groups/definitions.js';
+import type { Buckets } from './buckets.js';
+import type { Keys } from './keys.js';
+import { ANNOUNCE, REVISE } from './scripts.js';
+
+/** Raise it, with a migration, whenever what docs/ledger.md describes changes. */
+export const FORMAT = 2;
+
+/** Three missed announcements. */
+const WORKER_ALIVE_MS = 15_000;
+
+/**
+ * On Cluster a write cannot check the registry, which lies in another slot. Writers rely on a
+ * reading for this long, and whoever changes the groups waits twice as long before going on.
+ */
+const TRUSTED_MS = 20;
+
+type StoredGroup = Record<string, { retired: boolean; workers: Record<string, number> }>;
+
+/** The groups that all apps have registered in Redis, as last read. */
+export class Registry {
+  definitions = new Definitions([]);
+  /** Set while the ledger is of a later format, and must not be touched. */
+  refusal: KeyspaceError | undefined;
+  private fields: Record<string, string | undefined> = {};
+  private stored = new Map<string, StoredGroup>();
+  private checkedAt = -Infinity;
+  private own: Definition[] = [];
+  private isWorker = false;
+  private readonly workerId = randomUUID();
+
+  constructor(
+    private readonly topology: Topology,
+    private readonly keys: Keys,
+    private readonly buckets: Buckets,
+  ) {}
+
+  /** Changes when the registry was lost and made anew. */
+  get epoch(): string | undefined {
+    return this.fields.epoch;
+  }
+
+  get revision(): string | undefined {
+    return this.fields.revision;
+  }
+
+  /** Whether a write can go by the last reading. Without Cluster its script checks the revision. */
+  get isTrusted(): boolean {
+    if (!this.revision || this.refusal) return false;
+    return !this.topology.isCluster || performance.now() - this.checkedAt < TRUSTED_MS;
+  }
+
+  /** Whether the last reading had this app's groups as an announcement would leave them. */
+  get hasOwn(): boolean {
+    return this.own.every((own) =>
+      this.definitions.all.some(
+        (stored) => isSame(stored, own) && !(stored.isRetired && this.isWorker),
+      ),
+    );
+  }
+
+  /** The slots that hold a part of a Cluster's index. */
+  get homes(): number[] {
+    return this.named('index:').map(Number);
+  }
+
+  /** The server's time, on the primary that holds the registry. */
+  now(): number {
+    return this.topology.owner(this.keys.registrySlot)?.clock.now() ?? -Infinity;
+  }
+
+  /** This app's groups, and whether this process works for them. */
+  setOwn(handlers: readonly DurableHandler[], isWorker: boolean): void {
+    this.own = handlers.map(definitionOf);
+    this.isWorker = isWorker;
+  }
+
+  isPaused(group: string): boolean {
+    return this.fields[`paused:${group}`] !== undefined;
+  }
+
+  hasWorker(definition: Definition): boolean {
+    const workers = this.stored.get(definition.group)?.[encode(definition)]?.workers ?? {};
+    return Object.values(workers).some((aliveUntil) => aliveUntil > this.now());
+  }
+
+  isAttended(group: string): boolean {
+    return this.definitions.all.some((each) => each.group === group && this.hasWorker(each));
+  }
+
+  async read(timeoutMs?: number): Promise<void> {
+    const fields = await this.ask(timeoutMs, (connection) =>
+      connection.send<Record<string, string | undefined>>('hgetall', [this.keys.registry]),
+    );
+    const format = Number(fields.format ?? FORMAT);
+    this.refusal = format === FORMAT ? undefined : otherFormat(format);
+    if (this.refusal) throw this.refusal;
+    const isRevised = fields.revision !== this.revision;
+    this.fields = fields;
+    this.stored = new Map(
+      this.named('group:').map((group) => [group, JSON.parse(fields[`group:${group}`]!)]),
+    );
+    if (isRevised) this.definitions = new Definitions([...this.stored].flatMap(decode));
+  }
+
+  /** Reads it only if its revision has changed. */
+  async refresh(timeoutMs?: number): Promise<void> {
+    const askedAt = performance.now();
+    const revision = await this.get('revision', timeoutMs);
+    if (!revision || revision !== this.revision || this.refusal) await this.read(timeoutMs);
+    this.checkedAt = Math.max(this.checkedAt, askedAt);
+  }
+
+  /** Resolves when every writer is bound to see what has been changed so far. */
+  async propagated(): Promise<void> {
+    // Jest's fake timers leave this module's timers alone, so an app's test can boot under them.
+    if (this.topology.isCluster) await setTimeout(2 * TRUSTED_MS);
+  }
+
+  /**
+   * Registers this app's groups, and says that their worker is alive if there is one. Gives the
+   * groups that this worker has just joined.
+   */
+  async announce(timeoutMs?: number): Promise<string[]> {
+    const args = [FORMAT, randomUUID(), this.workerId, this.isWorker ? WORKER_ALIVE_MS : 0];
+    const groups = this.own.flatMap((own) => [own.group, encode(own)]);
+    const joined = await this.ask(timeoutMs, (connection) =>
+      ANNOUNCE.run(connection, [this.keys.registry], [...args, ...groups]),
+    );
+    await this.read(timeoutMs);
+    return this.isWorker ? joined.map(String) : [];
+  }
+
+  /** Tells the other instances that this worker is gone. */
+  async deregister(): Promise<void> {
+    const wasWorking = this.isWorker && this.epoch && this.own.length > 0;
+    this.isWorker = false;
+    if (wasWorking) await this.announce(0);
+  }
+
+  async setPaused(group: string, isPaused: boolean): Promise<void> {
+    await this.revise([[`paused:${group}`, isPaused ? '1' : '']]);
+  }
+
+  async addHome(slot: number): Promise<void> {
+    await this.revise([[`index:${slot}`, '1']], 0);
+  }
+
+  /** Gives whether the group was registered. */
+  async unregister(group: string): Promise<boolean> {
+    const checkpoints = this.named(`heard:${group}/`).map((node) => `heard:${group}/${node}`);
+    const fields = [`group:${group}`, `paused:${group}`, ...checkpoints];
+    const deleted = await this.revise(fields.map((field) => [field, '']));
+    await this.propagated();
+    return deleted > 0;
+  }
+
+  /** What a group's watcher last noted about a node. */
+  readCheckpoint(group: string, node: string): Promise<string | null> {
+    return this.get(`heard:${group}/${node}`, 0);
+  }
+
+  async saveCheckpoint(group: string, node: string, checkpoint: string): Promise<void> {
+    const args = [this.keys.registry, `heard:${group}/${node}`, checkpoint];
+    await this.ask(0, (connection) => connection.send('hset', args));
+  }
+
+  private async revise(fields: [string, string][], timeoutMs?: number): Promise<number> {
+    const { registry, registrySlot } = this.keys;
+    const args = [randomUUID(), ...fields.flat()];
+    const deleted = await this.buckets.write(registrySlot, REVISE, [registry], args, timeoutMs);
+    await this.read(timeoutMs);
+    return deleted;
+  }
+
+  private named(start: string): string[] {
+    const fields = Object.keys(this.fields).filter((field) => field.startsWith(start));
+    return fields.map((field) => field.slice(start.length));
+  }
+
+  private get(field: string, timeoutMs: number | undefined): Promise<string | null> {
+    return this.ask(timeoutMs, (connection) =>
+      connection.send('hget', [this.keys.registry, field]),
+    );
+  }
+
+  private ask<Reply>(timeoutMs: number | undefined, send: (to: Connection) => Promise<Reply>) {
+    return this.buckets.read(this.keys.registrySlot, send, timeoutMs);
+  }
+}
+
+function encode({ patterns, value, watch, beforeMs }: Definition): string {
+  return JSON.stringify({ patterns, value, watch, beforeMs: beforeMs || undefined });
+}
+
+function decode([group, stored]: [string, StoredGroup]): Definition[] {
+  return Object.entries(stored).map(([json, { retired }]) => ({
+    beforeMs: 0,
+    ...(JSON.parse(json) as Pick<Definition, 'patterns' | 'value' | 'watch'>),
+    group,
+    isRetired: retired,
+  }));
+}
+
+function isSame(a: Definition, b: Definition): boolean {
+  return a.group === b.group && encode(a) === encode(b);
+}
+
+function otherFormat(format: number): KeyspaceError {
+  return new KeyspaceError(
+    'MISCONFIGURED',
+    `The ledger in Redis has format ${format}, and this release knows only ${FORMAT}. ` +
+      'Upgrade nestjs-keyspace-notifications; the ledger was left untouched',
+  );
+}

@@ -1,0 +1,114 @@
+import { ignoreRefusal, KeyspaceError, show } from '../../core/errors.js';
+import type { Connection } from '../../redis/connection.js';
+import type { Primary } from '../../redis/primary.js';
+
+const SAFE_POLICY = /^(noeviction|volatile-\w+)$/;
+/** A healthy replica answers every second. */
+const MAX_LAG_S = 2;
+
+/** How a server keeps data. What it will not tell is absent. */
+export interface ServerFacts {
+  maxmemory?: number;
+  policy?: string;
+  hasAof?: boolean;
+  runId?: string;
+  /** The replicas that are online and answer. */
+  replicas?: number;
+  evictedKeys?: number;
+  commands?: number;
+  /** Changes when the statistics are reset, and when keys arrive from another node. */
+  statsMark: string;
+}
+
+export function infoField(info: string | undefined, field: string): string | undefined {
+  return info && new RegExp(`^${field}:(\\S+)`, 'm').exec(info)?.[1];
+}
+
+async function readFacts(connection: Connection): Promise<ServerFacts> {
+  const info = await connection.send<string>('info', ['all']).catch(ignoreRefusal);
+  const field = (name: string) => infoField(info, name);
+  const number = (text: string | undefined) => (text ? Number(text) : undefined);
+  const read = async (name: string, setting: string) =>
+    field(name) ??
+    (await connection.send<string[]>('config', ['get', setting]).catch(ignoreRefusal))?.[1];
+  const [maxmemory, policy, aof] = await Promise.all([
+    read('maxmemory', 'maxmemory'),
+    read('maxmemory_policy', 'maxmemory-policy'),
+    read('aof_enabled', 'appendonly'),
+  ]);
+  const lags = [...(info ?? '').matchAll(/^slave\d+:.*state=online.*lag=(\d+)/gm)];
+  return {
+    maxmemory: number(maxmemory),
+    policy,
+    hasAof: aof ? aof === '1' || aof === 'yes' : undefined,
+    runId: field('run_id'),
+    replicas: field('connected_slaves')
+      ? lags.filter(([, lag]) => Number(lag) <= MAX_LAG_S).length
+      : undefined,
+    evictedKeys: number(field('evicted_keys')),
+    commands: number(field('total_commands_processed')),
+    statsMark: `${field('cmdstat_config\\|resetstat')} ${field('cmdstat_restore-asking')}`,
+  };
+}
+
+/** Why the server is no place for a ledger. A policy that is not known to be safe is refused. */
+export function evictionProblem({ maxmemory, policy }: ServerFacts): KeyspaceError | undefined {
+  if (!policy || SAFE_POLICY.test(policy)) return undefined;
+  if (maxmemory === 0 && policy.startsWith('allkeys-')) return undefined;
+  return new KeyspaceError(
+    'MISCONFIGURED',
+    `maxmemory-policy is ${show(policy)}${maxmemory ? ' with a maxmemory' : ''}, so the ledger of ` +
+      'durable groups could be evicted. Choose noeviction or a volatile-* policy',
+  );
+}
+
+export function storageWarnings({ policy, hasAof }: ServerFacts): string[] {
+  const warnings = [];
+  if (!hasAof) {
+    warnings.push(
+      `AOF is ${hasAof === undefined ? 'not known to be on' : 'off'}, so a crash of Redis can ` +
+        'lose durable expiries. Set appendonly yes',
+    );
+  }
+  if (!policy) {
+    warnings.push('maxmemory-policy cannot be read. Durable groups need one other than allkeys-*');
+  }
+  return warnings;
+}
+
+/** What each primary last said of itself. */
+export class Servers {
+  private readonly last = new WeakMap<Primary, { facts: ServerFacts; connection: Connection }>();
+  private readonly asking = new WeakMap<Connection, Promise<ServerFacts>>();
+
+  factsOf(primary: Primary | undefined): ServerFacts | undefined {
+    return primary && this.last.get(primary)?.facts;
+  }
+
+  problemOf(primary: Primary | undefined): KeyspaceError | undefined {
+    const facts = this.factsOf(primary);
+    const problem = facts && evictionProblem(facts);
+    return problem && primary?.describe(problem);
+  }
+
+  /** False until the server behind this connection has been asked: it may be a new one. */
+  knows(primary: Primary, connection: Connection): boolean {
+    return this.last.get(primary)?.connection === connection;
+  }
+
+  /** As `read`, but callers share one question. */
+  ask(primary: Primary, connection: Connection): Promise<ServerFacts> {
+    let facts = this.asking.get(connection);
+    if (!facts) {
+      facts = this.read(primary, connection).finally(() => this.asking.delete(connection));
+      this.asking.set(connection, facts);
+    }
+    return facts;
+  }
+
+  async read(primary: Primary, connection: Connection): Promise<ServerFacts> {
+    const facts = await readFacts(connection);
+    this.last.set(primary, { facts, connection });
+    return facts;
+  }
+}

@@ -1,0 +1,96 @@
+import { chunksOf, Gatherer } from '../../core/batcher.js';
+import type { DurableHandler } from '../../core/durable.js';
+import type { Argument } from '../../redis/connection.js';
+import type { Outcome } from '../store.js';
+import { timeOf } from './bucket-index.js';
+import type { Ledger } from './ledger.js';
+import type { StoredWork } from './records.js';
+import { FINISH, SETTLE } from './scripts.js';
+
+const BATCH_SIZE = 256;
+const RETRY_MS = 50;
+
+interface Settlement {
+  work: StoredWork;
+  /** `running` renews the lease. */
+  outcome: Outcome | { next: 'running'; answer(isHeld: boolean): void };
+}
+
+/** Tells Redis what became of one group's claimed work, and keeps trying until it knows. */
+export class Settlements {
+  private readonly gatherer = new Gatherer<number, Settlement>((bucket, all) =>
+    all.length <= BATCH_SIZE
+      ? this.send(bucket, all)
+      : Promise.all(chunksOf(all, BATCH_SIZE).map((batch) => this.send(bucket, batch))),
+  );
+
+  constructor(
+    private readonly ledger: Ledger,
+    private readonly handler: DurableHandler,
+  ) {}
+
+  add(work: StoredWork, outcome: Settlement['outcome']): void {
+    this.gatherer.push(work.bucket, { work, outcome });
+  }
+
+  flushed(): Promise<void> {
+    return this.gatherer.flushed();
+  }
+
+  private async send(bucket: number, settlements: Settlement[]): Promise<void> {
+    const { ledger } = this;
+    const { life } = ledger.topology;
+    const isFirstSuccess = ({ work, outcome }: Settlement) =>
+      outcome.next === 'done' && !ledger.keys.isAside(work.member);
+    let first = settlements.filter(isFirstSuccess);
+    let others = settlements.filter((settlement) => !isFirstSuccess(settlement));
+    while (!life.ended) {
+      try {
+        if (ledger.registry.refusal) throw ledger.registry.refusal;
+        if (first.length > 0) others = others.concat(await this.finish(bucket, first));
+        first = [];
+        if (others.length > 0) await this.settle(bucket, others);
+        return;
+      } catch (error) {
+        ledger.failed(error);
+        await life.pause(RETRY_MS);
+      }
+    }
+  }
+
+  /** Gives those that it has not found under their key. */
+  private async finish(bucket: number, settlements: Settlement[]): Promise<Settlement[]> {
+    const { keys, buckets, budget } = this.ledger;
+    const { group } = this.handler;
+    const args: Argument[] = [];
+    for (const { work } of settlements) args.push(keys.user(work.key), work.id);
+    const [size, ...moved] = await buckets.run(
+      bucket,
+      FINISH,
+      keys.declared(bucket, [group]),
+      args,
+    );
+    budget.record(group, bucket, size);
+    return moved.map((at) => settlements[at]);
+  }
+
+  private async settle(bucket: number, settlements: Settlement[]): Promise<void> {
+    const { keys, buckets, budget } = this.ledger;
+    const { group, leaseMs, beforeMs } = this.handler;
+    const args: Argument[] = [leaseMs, beforeMs];
+    for (const { work, outcome } of settlements) {
+      const { next, isSpent = false, delayMs = 0, error = '' } = outcome as Outcome;
+      args.push(keys.user(work.key), work.id, work.turn, next);
+      args.push(Number(isSpent), delayMs, error, Number(work.inDoubt));
+    }
+    const declared = keys.declared(bucket, [group]);
+    const [size, next, ...wasHeld] = await buckets.run(bucket, SETTLE, declared, args);
+    budget.record(group, bucket, size);
+    settlements.forEach(({ outcome }, at) => {
+      if (outcome.next === 'running') outcome.answer(wasHeld[at] === 1);
+    });
+    if (settlements.some(({ outcome }) => outcome.next !== 'done' && outcome.next !== 'running')) {
+      await this.ledger.announce(group, bucket, timeOf(next));
+    }
+  }
+}

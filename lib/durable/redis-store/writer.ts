@@ -1,0 +1,228 @@
+import { Gatherer } from '../../core/batcher.js';
+import { type Bytes, toText } from '../../core/bytes.js';
+import type { KeyWrite } from '../../core/durable.js';
+import { about, hasCode, KeyspaceError, show } from '../../core/errors.js';
+import { ledgerFull, noGroupMatches } from '../../core/group-errors.js';
+import type { Argument } from '../../redis/connection.js';
+import type { Target } from '../groups/definitions.js';
+import { runBatch } from './buckets.js';
+import { readLargeHash } from './hashes.js';
+import type { Ledger } from './ledger.js';
+import { createNonce, encodeValue, type SentValue } from './records.js';
+import { WRITE } from './scripts.js';
+
+const BATCH_SIZE = 128;
+const BATCH_BYTES = 256 * 1024;
+const [NO, FULL, NEEDS_VALUE] = [-1, -2, -3];
+const NO_VALUE: SentValue = ['', ''];
+
+interface Call {
+  write: KeyWrite;
+  value: SentValue;
+  giveUpAt: number;
+  /** The next call for the same key. */
+  next: Call | undefined;
+  resolve(deadline: number | undefined): void;
+  reject(error: unknown): void;
+}
+
+/** Calls that share one script. */
+interface Batch {
+  bucket: number;
+  targets: readonly Target[];
+  revision: string;
+  calls: Call[];
+  bytes: number;
+}
+
+export interface WriterHooks {
+  /** Rejects unless the registry has been read, and has this app's groups. */
+  prepare(timeoutMs: number): Promise<void>;
+  /** The write is about to be sent, and leaves nothing for that group's watcher to do. */
+  writing(group: string, write: KeyWrite): void;
+}
+
+/** Carries out the calls of `ExpiringKeys` in batches, and those for one key in their order. */
+export class Writer {
+  /** Per key that has a call under way, its latest call. */
+  private readonly latest = new Map<Bytes, Call>();
+  private readonly gatherer = new Gatherer<undefined, Call>((_, calls) => this.flush(calls));
+  /** The registry's revision that was last found to have this app's groups. */
+  private preparedFor: string | undefined;
+
+  constructor(
+    private readonly ledger: Ledger,
+    private readonly hooks: WriterHooks,
+  ) {}
+
+  write(write: KeyWrite): Promise<number | undefined> {
+    return new Promise((resolve, reject) => {
+      const value = write.action.startsWith('set') ? encodeValue(write.value) : NO_VALUE;
+      const giveUpAt = performance.now() + this.ledger.timeoutMs;
+      const call = { write, value, giveUpAt, next: undefined, resolve, reject };
+      const before = this.latest.get(write.key);
+      this.latest.set(write.key, call);
+      if (before) before.next = call;
+      else this.gatherer.push(undefined, call);
+    });
+  }
+
+  async flushed(): Promise<void> {
+    while (this.latest.size > 0) await this.gatherer.flushed();
+  }
+
+  private async flush(calls: Call[]): Promise<void> {
+    const { registry } = this.ledger;
+    const isTrusted = registry.isTrusted && registry.revision === this.preparedFor;
+    if (!isTrusted) {
+      try {
+        await this.hooks.prepare(timeLeft(calls));
+        this.preparedFor = registry.revision;
+      } catch (error) {
+        return this.giveUp(calls, error);
+      }
+    }
+    await Promise.all(this.batch(calls, !isTrusted).map((batch) => this.send(batch)));
+  }
+
+  private batch(calls: Call[], isJustRead: boolean): Batch[] {
+    const { keys, registry } = this.ledger;
+    const { definitions, revision = '' } = registry;
+    const batches: Batch[] = [];
+    const open = new Map<readonly Target[], Map<number, Batch>>();
+    for (const call of calls) {
+      const { key, action } = call.write;
+      const targets = keys.isAside(keys.namespace.toServer(key)) ? [] : definitions.targetsOf(key);
+      if (!targets.some(({ adds }) => adds || !action.startsWith('set'))) {
+        // The group may have been registered since the last reading.
+        if (isJustRead) this.end(call).reject(noGroupMatches(toText(key), definitions.patterns));
+        else this.readAgain([call]);
+        continue;
+      }
+      for (const { group, adds } of targets) if (adds) this.hooks.writing(group, call.write);
+
+      const bucket = keys.bucketOf(key);
+      const byBucket = open.get(targets) ?? open.set(targets, new Map()).get(targets)!;
+      let batch = byBucket.get(bucket);
+      if (!batch || batch.calls.length === BATCH_SIZE || batch.bytes > BATCH_BYTES) {
+        batches.push((batch = { bucket, targets, revision, calls: [], bytes: 0 }));
+        byBucket.set(bucket, batch);
+      }
+      batch.calls.push(call);
+      batch.bytes += key.length + call.value[1].length;
+    }
+    return batches;
+  }
+
+  private send(batch: Batch): Promise<unknown> {
+    return runBatch(
+      batch.calls,
+      (calls) => this.run(batch, calls),
+      (calls, error) => {
+        // The script may have added work, so a worker has to look.
+        const groups = hasCode(error, 'OUTCOME_UNKNOWN') ? batch.targets : [];
+        for (const { group } of groups) void this.ledger.announce(group, batch.bucket, 0);
+        this.giveUp(calls, error);
+      },
+    );
+  }
+
+  private async run({ bucket, targets, revision }: Batch, calls: Call[]): Promise<void> {
+    const { ledger } = this;
+    const { keys, budget, topology } = ledger;
+    const problem = ledger.servers.problemOf(topology.owner(bucket));
+    if (problem) throw problem;
+    const groups = targets.map(({ group }) => group);
+    const declared = keys.declared(bucket, groups);
+    const args: Argument[] = [
+      createNonce(bucket),
+      topology.isCluster ? '' : revision,
+      groups.length,
+    ];
+    for (const { group, beforeMs, adds, value, watch } of targets) {
+      const modes = (adds ? 'a' : '') + (value ? 'v' : '') + (watch ? 'w' : '');
+      args.push(budget.allowance(group, bucket), beforeMs, modes);
+    }
+    for (const { write, value } of calls) {
+      const { key, action, time, isAbsolute, trace } = write;
+      declared.push(keys.user(key));
+      args.push(action, isAbsolute ? `@${time}` : time, value[0], value[1], trace);
+    }
+    if (!topology.isCluster) declared.push(keys.registry);
+
+    const results = await ledger.buckets.write(bucket, WRITE, declared, args, timeLeft(calls));
+    if (results.length === 0) return this.readAgain(calls);
+    for (const group of groups) budget.record(group, bucket, results.shift()!);
+    for (const call of calls.slice(results.length)) this.gatherer.push(undefined, call);
+
+    let earliest = Infinity;
+    results.forEach((result, at) => {
+      if (result >= 0 && calls[at].write.action !== 'cancel') earliest = Math.min(earliest, result);
+    });
+    const announced = earliest < Infinity ? groups : [];
+    let isIndexed = true;
+    for (const saved of announced.map((group) => ledger.announce(group, bucket, earliest))) {
+      isIndexed = (await saved) && isIndexed;
+    }
+    for (const [at, result] of results.entries()) {
+      if (result === NEEDS_VALUE) await this.supplyValue(calls[at]);
+      else this.answer(calls[at], result, isIndexed, bucket);
+    }
+  }
+
+  private answer(call: Call, result: number, isIndexed: boolean, bucket: number): void {
+    const { budget, topology } = this.ledger;
+    if (result === FULL) {
+      this.fail(call, ledgerFull(budget.limitOf(topology.owner(bucket))));
+    } else if (!isIndexed && result !== NO && call.write.action !== 'cancel') {
+      this.fail(call, new KeyspaceError('OUTCOME_UNKNOWN', 'the index is out of reach'));
+    } else {
+      this.end(call).resolve(result === NO ? undefined : result);
+    }
+  }
+
+  private async supplyValue(call: Call): Promise<void> {
+    try {
+      const { value } = await readLargeHash(this.ledger, call.write.key, timeLeft([call]));
+      call.value = encodeValue(value);
+      this.gatherer.push(undefined, call);
+    } catch (error) {
+      this.fail(call, error);
+    }
+  }
+
+  private readAgain(calls: Call[]): void {
+    this.preparedFor = undefined;
+    for (const call of calls) this.gatherer.push(undefined, call);
+  }
+
+  /** Fails the calls, but for those that may still wait for a connection. */
+  private giveUp(calls: Call[], error: unknown): void {
+    const now = performance.now();
+    const isOutage = hasCode(error, 'UNAVAILABLE') && timeLeft(calls) <= 0;
+    for (const call of calls) {
+      if (isOutage && call.giveUpAt > now) this.gatherer.push(undefined, call);
+      else this.fail(call, error);
+    }
+  }
+
+  private fail(call: Call, error: unknown): void {
+    const { action, key } = call.write;
+    const what = hasCode(error, 'OUTCOME_UNKNOWN')
+      ? ': outcome unknown, it may have taken effect'
+      : ' failed';
+    this.end(call).reject(about(`ExpiringKeys.${action}(${show(toText(key))})${what}`, error));
+  }
+
+  private end(call: Call): Call {
+    if (call.next) this.gatherer.push(undefined, call.next);
+    else this.latest.delete(call.write.key);
+    return call;
+  }
+}
+
+function timeLeft(calls: Call[]): number {
+  return (
+    calls.reduce((first, { giveUpAt }) => Math.min(first, giveUpAt), Infinity) - performance.now()
+  );
+}

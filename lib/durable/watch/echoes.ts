@@ -1,0 +1,54 @@
+import type { Bytes } from '../../core/bytes.js';
+import type { KeyWrite } from '../../core/durable.js';
+import type { Lifetime } from '../../core/lifetime.js';
+
+const KEPT_MS = 500;
+
+/** A key's counts share one number, with ten bits for each type of event. */
+const UNITS: Record<string, number | undefined> = { set: 1, expire: 2 ** 10, del: 2 ** 20 };
+const [SET, EXPIRE, DEL] = Object.values(UNITS) as number[];
+const CAUSED = { set: SET + EXPIRE, setIfAbsent: 0, expire: EXPIRE, extend: EXPIRE, cancel: DEL };
+
+/**
+ * Counts the events that this process's own writes will cause, since those need no reading. If
+ * another client's events are taken for them, ours are left over and prompt the reading. If ours
+ * never come, the key is read when they are given up.
+ */
+export class Echoes {
+  private counts = new Map<Bytes, number>();
+  private willGiveUp = false;
+
+  constructor(
+    private readonly life: Lifetime,
+    private readonly missed: (key: Bytes) => void,
+  ) {}
+
+  expect({ key, action }: KeyWrite): void {
+    const counts = this.counts.get(key) ?? 0;
+    const isFull = (unit: number) => Math.floor(counts / unit) % 2 ** 10 === 2 ** 10 - 1;
+    if (CAUSED[action] === 0 || (counts > 0 && (isFull(SET) || isFull(EXPIRE)))) return;
+    this.counts.set(key, counts + CAUSED[action]);
+    if (this.willGiveUp) return;
+    this.willGiveUp = true;
+    void this.life.pause(KEPT_MS).then(() => {
+      this.willGiveUp = false;
+      this.giveUp();
+    });
+  }
+
+  /** Whether the event was expected. */
+  take(type: string, key: Bytes): boolean {
+    const unit = UNITS[type];
+    const counts = (unit && this.counts.get(key)) || 0;
+    if (!unit || Math.floor(counts / unit) % 2 ** 10 === 0) return false;
+    if (counts > unit) this.counts.set(key, counts - unit);
+    else this.counts.delete(key);
+    return true;
+  }
+
+  giveUp(): void {
+    const { counts } = this;
+    this.counts = new Map();
+    for (const key of counts.keys()) this.missed(key);
+  }
+}

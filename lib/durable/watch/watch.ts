@@ -1,0 +1,169 @@
+import { Barrier } from '../../core/barrier.js';
+import type { Bytes } from '../../core/bytes.js';
+import type { DurableHandler, KeyWrite } from '../../core/durable.js';
+import type { Lifetime } from '../../core/lifetime.js';
+import type { Namespace } from '../../core/namespace.js';
+import type { NodeSubscriber } from '../../notifications/node-subscriber.js';
+import type { Primary } from '../../redis/primary.js';
+import { FIRST_SCAN } from '../../redis/scanner.js';
+import { slotOf } from '../../redis/slots.js';
+import type { Topology } from '../../redis/topology.js';
+import { checkEntries, scanKeys } from './catch-up.js';
+import { Echoes } from './echoes.js';
+import type { WatchStore } from './watch-store.js';
+import { GroupWatcher } from './watcher.js';
+
+const RETRY_MS = 1000;
+/** For how long a claim waits for events that are on their way. */
+const HEARING_MS = 1000;
+
+export interface WatchContext {
+  topology: Topology;
+  namespace: Namespace;
+  /** Resolves once the group is registered. */
+  ready: Promise<void>;
+  life: Lifetime;
+  dropped(count: number): void;
+  failed(error: unknown): void;
+}
+
+/** One primary, as the group hears it. */
+interface Node {
+  watcher: GroupWatcher;
+  events: Barrier;
+  /** The period without a gap that is under way, and when it began on the primary's clock. */
+  period: { life: Lifetime; since: number; isChecked: boolean } | undefined;
+  scans: number;
+}
+
+/** Keeps one group's entries in line with other clients' keys, on all primaries. */
+export class GroupWatch {
+  private readonly nodes = new Map<Primary, Node>();
+  private readonly echoes: Echoes;
+
+  constructor(
+    private readonly handler: DurableHandler,
+    private readonly store: WatchStore,
+    private readonly context: WatchContext,
+  ) {
+    this.echoes = new Echoes(context.life, (key) => this.ownerOf(key)?.recheck(key));
+  }
+
+  get isScanning(): boolean {
+    return [...this.nodes.values()].some(({ scans }) => scans > 0);
+  }
+
+  hear(subscriber: NodeSubscriber, type: string, key: Bytes): void {
+    const { watcher } = this.nodeOf(subscriber);
+    if (!this.echoes.take(type, key) || watcher.isFollowing(key)) watcher.hear(type, key);
+  }
+
+  /** The subscriber hears again, for as long as `life` lasts. */
+  resume(subscriber: NodeSubscriber, life: Lifetime): void {
+    const node = this.nodeOf(subscriber);
+    const period = { life, since: subscriber.primary.clock.now(), isChecked: false };
+    node.period = period;
+    life.onEnd(() => node.period === period && (node.period = undefined));
+    // The events of this process's writes during the gap will never come.
+    this.echoes.giveUp();
+    void this.catchUp(node);
+  }
+
+  /** Notes up to where all is recorded, and scans for keys that had no room if there is now. */
+  async review(): Promise<void> {
+    const reviews = [...this.nodes.values()].map(async (node) => {
+      await this.saveCheckpoint(node);
+      if (node.scans === 0 && (await node.watcher.hasRoomAgain())) void this.catchUp(node);
+    });
+    await Promise.allSettled(reviews);
+  }
+
+  /** Resolves when the ledger has all events so far. */
+  async flushed(): Promise<void> {
+    const flushes = [...this.nodes.values()].map(async (node) => {
+      await node.events.pass();
+      await node.watcher.flushed();
+      await this.saveCheckpoint(node);
+    });
+    await Promise.allSettled(flushes);
+  }
+
+  /** This process is about to write the key, and to record that itself. */
+  expect(write: KeyWrite): void {
+    this.echoes.expect(write);
+  }
+
+  async heardAll(primary: Primary): Promise<void> {
+    await this.nodes.get(primary)?.events.pass();
+  }
+
+  isBeingDeleted(key: Bytes): boolean {
+    for (const { watcher } of this.nodes.values()) if (watcher.isBeingDeleted(key)) return true;
+    return false;
+  }
+
+  isInDoubt(primary: Primary, deadline: number): boolean {
+    return deadline < (this.nodes.get(primary)?.period?.since ?? Infinity);
+  }
+
+  recheck(primary: Primary, key: Bytes): void {
+    this.nodes.get(primary)?.watcher.recheck(key);
+  }
+
+  claimed(primary: Primary, key: Bytes, time: number): void {
+    this.nodes.get(primary)?.watcher.claimed(key, time);
+  }
+
+  /** Every primary needs its watcher from the start, since a claim can ask for a reading. */
+  nodeOf(subscriber: NodeSubscriber): Node {
+    const { primary } = subscriber;
+    let node = this.nodes.get(primary);
+    if (!node) {
+      const { handler, store, context } = this;
+      const watcherOf = (other: Primary) => this.nodes.get(other)?.watcher;
+      const watcher = new GroupWatcher(subscriber, { ...context, handler, store, watcherOf });
+      const ping = async () => subscriber.connection?.ping();
+      const events = new Barrier(ping, 1, HEARING_MS, context.life);
+      this.nodes.set(primary, (node = { watcher, events, period: undefined, scans: 0 }));
+      primary.life.onEnd(() => this.nodes.delete(primary));
+    }
+    return node;
+  }
+
+  private ownerOf(key: Bytes): GroupWatcher | undefined {
+    const { topology, namespace } = this.context;
+    const primary = topology.owner(topology.isCluster ? slotOf(namespace.toServer(key)) : 0);
+    return primary && this.nodes.get(primary)?.watcher;
+  }
+
+  private async catchUp(node: Node): Promise<void> {
+    const { watcher, period } = node;
+    const { primary } = watcher.subscriber;
+    node.scans++;
+    await this.context.ready;
+    while (period && !period.life.ended && primary.connection) {
+      try {
+        const pace = { connection: primary.connection, share: FIRST_SCAN, life: period.life };
+        if (!period.isChecked) await checkEntries(watcher, this.store, pace);
+        period.isChecked = true;
+        await this.saveCheckpoint(node).catch(() => undefined);
+        await scanKeys(watcher, this.handler, this.context.namespace, pace);
+        break;
+      } catch (error) {
+        this.context.failed(error);
+        await period.life.pause(RETRY_MS);
+      }
+    }
+    node.scans--;
+  }
+
+  /** Every eviction that the facts count has been heard and recorded by the time they are saved. */
+  private async saveCheckpoint({ watcher, period }: Node): Promise<void> {
+    const { primary, connection } = watcher.subscriber;
+    if (!period?.isChecked || !connection) return;
+    const facts = await this.store.readFacts(primary);
+    await connection.ping();
+    await watcher.flushed();
+    if (!period.life.ended) await this.store.saveCheckpoint(primary, facts);
+  }
+}

@@ -1,0 +1,188 @@
+import Denque from 'denque';
+import { Delivery, Expiry, Reminder } from '../../core/delivery.js';
+import type { DurableHandler } from '../../core/durable.js';
+import type { Lifetime } from '../../core/lifetime.js';
+import { matchAny } from '../../core/pattern.js';
+import type { Reporter } from '../../core/reporter.js';
+import { sizeOfValue } from '../../core/values.js';
+import { HOLD_MS, type Outcome, type Store, type Work, type WorkQueue } from '../store.js';
+import { type Lease, Leases } from './leases.js';
+import { afterThrow, DONE, GIVEN_BACK, UNMATCHED } from './outcomes.js';
+import { Pace } from './pace.js';
+
+export interface CallContext {
+  store: Store;
+  reporter: Reporter;
+  db: number;
+  /** Ends when running work is given up. */
+  life: Lifetime;
+  /** From 0 to 1, for the jitter of a retry. */
+  random(): number;
+}
+
+interface Call {
+  lease: Lease;
+  event: Expiry | Reminder;
+  startedAt: number;
+}
+
+/** Calls one group's handler with claimed work, up to `concurrency` at once. */
+export class Calls {
+  readonly pace: Pace;
+  private readonly leases: Leases;
+  private readonly waiting = new Denque<{ lease: Lease; waitsUntil: number }>();
+  /** Oldest first, so that one timer serves all their time-outs. */
+  private readonly running = new Set<Call>();
+  private timeOutTimer: NodeJS.Timeout | undefined;
+  private giveBackTimer: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly handler: DurableHandler,
+    queue: WorkQueue,
+    private readonly context: CallContext,
+    private readonly freed: () => void,
+  ) {
+    this.pace = new Pace(handler.concurrency);
+    this.leases = new Leases(queue, handler.leaseMs, context.life, (lease, reason) => {
+      for (const call of this.running) if (call.lease === lease) abort(call, reason);
+    });
+    context.life.onEnd(() => {
+      clearTimeout(this.timeOutTimer);
+      clearTimeout(this.giveBackTimer);
+      for (const call of this.running) abort(call, 'The app is shutting down');
+    });
+  }
+
+  get waitingCount(): number {
+    return this.waiting.length;
+  }
+
+  get runningCount(): number {
+    return this.running.size;
+  }
+
+  isRunning(id: string): boolean {
+    return [...this.running].some(({ event }) => event.id === id);
+  }
+
+  /** What was claimed ahead goes back to the store unless a slot soon comes free. */
+  add(claimed: Work[], claimedAt: number): void {
+    if (this.context.life.ended) return;
+    const waitsUntil = performance.now() + HOLD_MS;
+    for (const work of claimed) {
+      this.waiting.push({ lease: this.leases.open(work, claimedAt), waitsUntil });
+    }
+    this.advance();
+    this.watchWaiting();
+  }
+
+  private watchWaiting(): void {
+    const first = this.waiting.peekFront();
+    if (!first || this.giveBackTimer) return;
+    this.giveBackTimer = setTimeout(() => {
+      this.giveBackTimer = undefined;
+      this.giveBack(first.waitsUntil);
+      this.watchWaiting();
+    }, first.waitsUntil - performance.now());
+  }
+
+  private giveBack(time: number): void {
+    while ((this.waiting.peekFront()?.waitsUntil ?? Infinity) <= time) {
+      this.settle(this.waiting.shift()!.lease, GIVEN_BACK);
+    }
+  }
+
+  private advance(): void {
+    const { waiting, running, handler, context } = this;
+    while (running.size < handler.concurrency && !waiting.isEmpty() && !context.life.ended) {
+      this.start(waiting.shift()!.lease);
+    }
+  }
+
+  private start(lease: Lease): void {
+    const { handler } = this;
+    const { store, reporter, db } = this.context;
+    const { work } = lease;
+    const startedAt = performance.now();
+    // After a stall of this process the work may be another instance's already.
+    if (!this.leases.isHeld(lease, startedAt)) return this.settle(lease, GIVEN_BACK);
+    if (this.timeLeft(work) < 0) {
+      reporter.dropped(1);
+      return this.settle(lease, DONE);
+    }
+    const params = matchAny(handler.patterns, work.key);
+    if (!params) return this.settle(lease, UNMATCHED);
+
+    const Event = handler.beforeMs > 0 ? Reminder : Expiry;
+    const event = new Event(work, db, params, handler.value ? work.value : undefined);
+    if (work.attempts === 0) {
+      reporter.lateness?.(store.now() - work.deadline + handler.beforeMs, handler.group);
+    }
+    const call = { lease, event, startedAt };
+    this.running.add(call);
+    this.timeOutTimer ??= setTimeout(() => this.failOverdue(), handler.timeoutMs);
+    let result: Promise<unknown>;
+    try {
+      result = Promise.resolve(handler.call(event));
+    } catch (error) {
+      result = Promise.reject(error);
+    }
+    result.then(
+      () => this.end(call, DONE),
+      (error: unknown) => this.fail(call, error),
+    );
+  }
+
+  /** A reminder is pointless once its deadline has passed. */
+  private timeLeft({ deadline }: Work): number {
+    return this.handler.beforeMs > 0 ? deadline - Math.floor(this.context.store.now()) : Infinity;
+  }
+
+  private failOverdue(): void {
+    const { timeoutMs } = this.handler;
+    const now = performance.now();
+    for (const call of this.running) {
+      const left = call.startedAt + timeoutMs - now;
+      if (left > 0) return void (this.timeOutTimer = setTimeout(() => this.failOverdue(), left));
+      this.fail(call, abort(call, `The handler took longer than timeoutMs (${timeoutMs})`));
+    }
+    this.timeOutTimer = undefined;
+  }
+
+  private fail(call: Call, error: unknown): void {
+    if (!this.running.has(call)) return;
+    const { handler, context } = this;
+    const { event, lease } = call;
+    const outcome = afterThrow(handler, lease.work, error, context.random());
+    const timeLeft = this.timeLeft(lease.work);
+    const isTooLate = (outcome.delayMs ?? 0) > timeLeft;
+    // It comes up just after the deadline, to be dropped and counted.
+    if (isTooLate) outcome.delayMs = Math.max(timeLeft + 1, 0);
+    if (outcome.isSpent) {
+      const isFinal = isTooLate || outcome.next === 'dead';
+      context.reporter.failure({ handler: handler.name, error, event, isFinal });
+    }
+    this.end(call, outcome);
+  }
+
+  private end(call: Call, outcome: Outcome): void {
+    if (!this.running.delete(call)) return;
+    const now = performance.now();
+    this.pace.record(now - call.startedAt, sizeOfValue(call.lease.work.value));
+    // Handlers that never yield would starve the timer.
+    this.giveBack(now);
+    this.settle(call.lease, outcome);
+    this.advance();
+  }
+
+  private settle(lease: Lease, outcome: Outcome): void {
+    this.leases.settle(lease, outcome);
+    this.freed();
+  }
+}
+
+function abort({ event }: Call, message: string): Error {
+  const reason = new Error(message);
+  Delivery.abort(event, reason);
+  return reason;
+}

@@ -1,0 +1,34 @@
+// Turns the ledger's .lua files into one TypeScript module, which bundlers can follow.
+// This runs before `npm ci`, so it uses Node's own modules only.
+import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import { root } from './paths.js';
+
+const folder = join(root, 'lib/durable/redis-store/lua');
+const target = join(folder, 'sources.generated.ts');
+
+/** Each line `--#include name` stands for parts/name.lua, unless that is there already. */
+function expand(file, included) {
+  return readFileSync(file, 'utf8').replace(/^--#include (\S+)$/gm, (_, name) => {
+    if (included.has(name)) return '';
+    return expand(join(folder, 'parts', `${name}.lua`), included.add(name));
+  });
+}
+
+/** Each script's whole text, by its name. The line numbers in Redis's errors refer to this text. */
+export function luaSources() {
+  const files = readdirSync(folder).filter((name) => name.endsWith('.lua'));
+  return files.map((name) => {
+    const source = expand(join(folder, name), new Set()).replace(/^\s*(--.*)?\n/gm, '');
+    return [basename(name, '.lua'), source];
+  });
+}
+
+export function generateLua() {
+  const lines = luaSources().map(([name, source]) => {
+    const literal = source.replace(/[\\`$]/g, '\\$&');
+    return `export const ${name}: string = \`${literal}\`;\n`;
+  });
+  const text = `// Generated from the .lua files by scripts/lua.js.\n${lines.join('\n')}`;
+  if (!existsSync(target) || readFileSync(target, 'utf8') !== text) writeFileSync(target, text);
+}
