@@ -140,7 +140,7 @@ export class RedisQueue implements WorkQueue {
       })
       .catch((error: unknown) => this.ledger.failed(error))
       .then(() => true);
-    if (topology.primaries.length < 2) return void (await visited);
+    if (topology.primaries.length < 2) return visited.then(() => undefined);
 
     // A primary that has stopped answering must not keep the worker's slots from the others.
     const timeoutMs = HOLD_MS + Math.min(this.latencyMs, SOON_MS);

@@ -27,8 +27,8 @@ export interface WatcherContext {
   life: Lifetime;
   watcherOf(primary: Primary): GroupWatcher | undefined;
   /** That many keys or values were passed over, for lack of room here or in Redis. */
-  dropped(count: number): void;
-  failed(error: unknown): void;
+  dropped: (count: number) => void;
+  failed: (error: unknown) => void;
 }
 
 /** Follows what other clients do to one group's keys on one primary. An event only prompts a read. */
@@ -112,8 +112,8 @@ export class GroupWatcher {
 
   private hintFor(key: Bytes): Hint | undefined {
     let hint = this.hints.get(key);
-    if (!hint && this.hints.size >= MAX_HINTS) return void this.skip('deadline');
-    if (!hint) this.hints.set(key, (hint = createHint(key)));
+    if (!hint && this.hints.size >= MAX_HINTS) this.skip('deadline');
+    else if (!hint) this.hints.set(key, (hint = createHint(key)));
     return hint;
   }
 
