@@ -13,6 +13,8 @@ const SILENT_BEATS = 3;
 export const NO_REPLY = `no reply for ${(SILENT_BEATS * HEARTBEAT_MS) / 1000} s`;
 /** Entra hands out the next token five minutes before the last runs out, and wants it within two. */
 const RENEW_MS = 60_000;
+/** A provider's SDK may try several sources before it finds the first token. */
+const CREDENTIALS_MS = 30_000;
 const NEEDS_NO_LOGIN = /no password is set|without any password configured/;
 
 /** One socket to Redis, from its opening to its first failure. */
@@ -46,7 +48,6 @@ export class Connection {
 
   async open(db = 0): Promise<this> {
     if (this.life.ended) throw this.error;
-    this.watchForSilence();
     try {
       await Promise.race([this.connect(db), this.life.whenEnded()]);
       if (this.life.ended) throw this.error;
@@ -135,8 +136,10 @@ export class Connection {
 
   private async connect(db: number): Promise<void> {
     const { credentials, connectionName } = this.options;
-    const login = await authArguments(this.options);
+    const login = await this.life.within(CREDENTIALS_MS, authArguments(this.options));
     if (this.life.ended) return;
+    if (!login) throw new KeyspaceError('UNAVAILABLE', `credentials() took over ${CREDENTIALS_MS} ms`);
+    this.watchForSilence();
     await this.client.connect().catch(() => this.life.end());
     await this.logIn(login);
     if (credentials) this.repeat(RENEW_MS, () => this.renewLogin());

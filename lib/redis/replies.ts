@@ -4,7 +4,7 @@ import { asKeyspaceError, KeyspaceError, messageOf, refusesWrites } from '../cor
 const NOT_NOW = /^(LOADING|BUSY|MASTERDOWN|CLUSTERDOWN|TRYAGAIN|MOVED|ASK|ERR max number of) /;
 const BAD_LOGIN = /^(WRONGPASS|NOAUTH) |^ERR invalid password/;
 /** Protected mode says this unasked, so ioredis may quote it in an error of its own. */
-const DENIED = /\bDENIED \w+ is running in protected mode.*/;
+const DENIED = /\bDENIED .*protected mode.*/;
 /** Before 7.0, Redis puts this before the error of a command that a script has called. */
 const SCRIPT_WRAPPER = /^ERR Error running script .*?: -(?=[A-Z]+ )/;
 /** Neither Redis nor the network causes these. */

@@ -3,7 +3,8 @@ import { unpackFromDebian } from './debian.js';
 import { storedBinary } from './store.js';
 import { readVersion } from './version.js';
 
-const OLDEST_SUPPORTED = '6.0';
+/** The module runs on 6.0, but some tests need what came with 6.2. */
+const OLDEST_FOR_TESTS = '6.2';
 const CONDA_SERVER = 'redis-8.8';
 const INSTALL_LINE =
   process.platform === 'darwin' ? 'brew install redis' : 'sudo apt-get install redis-server';
@@ -15,7 +16,7 @@ const INSTALL_LINE =
 export function findServer() {
   const setting = process.env.REDIS_SERVER;
   if (setting) {
-    const problem = problemWith(setting);
+    const problem = problemWith(setting, '6.0');
     if (problem) throw new Error(`REDIS_SERVER is "${setting}", which cannot be used: ${problem}`);
     return setting;
   }
@@ -35,15 +36,15 @@ export function findServer() {
     }
   }
   throw new Error(
-    `Found no Redis ${OLDEST_SUPPORTED} or later. Set REDIS_SERVER to its path, or install it:\n` +
+    `Found no Redis ${OLDEST_FOR_TESTS} or later. Set REDIS_SERVER to its path, or install it:\n` +
       `  ${INSTALL_LINE}`,
   );
 }
 
-function problemWith(binary) {
+function problemWith(binary, oldest = OLDEST_FOR_TESTS) {
   try {
     const { version, atLeast } = readVersion(binary);
-    return atLeast(OLDEST_SUPPORTED) ? undefined : `${version} is older than ${OLDEST_SUPPORTED}.`;
+    return atLeast(oldest) ? undefined : `${version} is older than ${oldest}.`;
   } catch (error) {
     return error.message;
   }

@@ -162,7 +162,7 @@ itIf(ownAddress && process.platform === 'linux' && serverVersion.atLeast('7.0'))
     ]);
     expect(code).toBe('MISCONFIGURED');
     expect(message).toMatch(
-      /: DENIED \w+ is running in protected mode .*CONFIG SET protected-mode no/,
+      /: DENIED .*unning in protected mode .*CONFIG SET protected-mode no/,
     );
   },
 );

@@ -16,6 +16,8 @@ async function sitOutStall() {
   const server = await startServer();
   const [plain, durable] = [orders(), durableOrders()];
   const app = await startObserved({ connection: server.url }, [plain, durable]);
+  const sharers = [1, 2].map(() => orders({ shared: { group: 'one' } }));
+  for (const sharer of sharers) await startObserved({ connection: server.url }, [sharer]);
   const client = server.client();
   const [unpaid, paid] = [names('order:unpaid-', 1000), names('order:paid-', 200)];
   await Promise.all([...unpaid, ...paid].map((key) => client.set(key, 1, 'PX', 8000)));
@@ -33,6 +35,9 @@ async function sitOutStall() {
   await until(async () => Object.values(await app.groups.stats('close')).every((n) => !n), PATIENT);
   expect(sorted(plain.keys())).toEqual(sorted(unpaid));
   expect(sorted(durable.keys())).toEqual(sorted(unpaid));
+  const shared = () => sharers.flatMap((sharer) => sharer.keys());
+  await until(() => shared().length >= 1000, PATIENT);
+  expect(sorted(shared())).toEqual(sorted(unpaid));
   expect(app.gaps()).toEqual([]);
   await until(() => app.status().state === 'up');
   expect(app.states).toContain('down');

@@ -3,6 +3,7 @@ import { onCleanup } from './cleanup.js';
 import { Clients, CLOSE_AT_ONCE } from './clients.js';
 import { RedisServer, toArgs } from './redis-server.js';
 import { caughtUp, isPrimary } from './replication.js';
+import { serverVersion } from './server-binary.js';
 import { until } from './until.js';
 
 const PRIMARIES = 3;
@@ -214,7 +215,7 @@ export class RedisCluster {
       'cluster-enabled': 'yes',
       'cluster-node-timeout': nodeTimeoutMs,
       // Roles change only when a test asks for it, and then any replica may take over.
-      'cluster-allow-replica-migration': 'no',
+      ...(serverVersion.atLeast('6.2') && { 'cluster-allow-replica-migration': 'no' }),
       'cluster-replica-validity-factor': 0,
       // `CLUSTER SLOTS` hides a replica until something has been replicated to it.
       'repl-ping-replica-period': 1,

@@ -1,10 +1,11 @@
 import { OnKeySet } from '../../lib/index.js';
 import { recorder, startApp } from '../support/app.js';
 import { hurry } from '../support/hurry.js';
-import { RedisCluster, RedisSentinelSet, RedisServer, until } from '../support/index.js';
+import { RedisCluster, RedisSentinelSet, RedisServer, serverVersion, until } from '../support/index.js';
 import { expectBothHandlersToWork, PATIENT, sorted, startShop, template } from './shop.js';
 
 const username = 'app';
+const CHANNELS = serverVersion.atLeast('6.2') ? ['&*'] : [];
 const sites = {};
 
 beforeAll(async () => {
@@ -50,7 +51,7 @@ beforeAll(async () => {
 
 const onEach = (nodes, ...command) => Promise.all(nodes.map((node) => node.call(...command)));
 const allow = (nodes, password, name = username) =>
-  onEach(nodes, 'ACL', 'SETUSER', name, 'reset', 'on', `>${password}`, '~*', '&*', '+@all');
+  onEach(nodes, 'ACL', 'SETUSER', name, 'reset', 'on', `>${password}`, '~*', '+@all', ...CHANNELS);
 
 test.each([
   'options',
@@ -119,13 +120,14 @@ test.each(['a URL', 'Sentinel', 'seeds'])(
   },
 );
 
-test('credentials that fail are asked again, and a wrong result is named but not shown', async () => {
+test('credentials that fail or hang are asked again, and a wrong result is named but not shown', async () => {
   const { site, nodes } = sites.options;
   await allow(nodes, 'token');
+  hurry('setTimeout', 30_000, 50);
   let calls = 0;
   const credentials = () => {
     if (++calls < 3) throw new Error('The token service is down');
-    return { password: 'token' };
+    return calls === 3 ? new Promise(() => {}) : { password: 'token' };
   };
   const connection = { url: site.url, username };
   expect((await startApp({ connection, credentials })).status().state).toBe('up');
