@@ -138,7 +138,8 @@ export class Connection {
     const { credentials, connectionName } = this.options;
     const login = await this.life.within(CREDENTIALS_MS, authArguments(this.options));
     if (this.life.ended) return;
-    if (!login) throw new KeyspaceError('UNAVAILABLE', `credentials() took over ${CREDENTIALS_MS} ms`);
+    if (!login)
+      throw new KeyspaceError('UNAVAILABLE', `credentials() took over ${CREDENTIALS_MS} ms`);
     this.watchForSilence();
     await this.client.connect().catch(() => this.life.end());
     await this.logIn(login);

@@ -161,8 +161,6 @@ itIf(ownAddress && process.platform === 'linux' && serverVersion.atLeast('7.0'))
       recorder(OnKeyExpired()),
     ]);
     expect(code).toBe('MISCONFIGURED');
-    expect(message).toMatch(
-      /: DENIED .*unning in protected mode .*CONFIG SET protected-mode no/,
-    );
+    expect(message).toMatch(/: DENIED .*unning in protected mode .*CONFIG SET protected-mode no/);
   },
 );

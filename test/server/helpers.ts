@@ -27,7 +27,9 @@ export const flagsOf = async (server) => sorted(await rawFlagsOf(server));
 /** Creates the user `app`, and gives the options that log in as it. */
 export async function asUser(server, rules) {
   // Redis 6.0 has no rules for channels.
-  const known = rules.split(/\s+/).filter((rule) => server.atLeast('6.2') || !/^&|channels$/.test(rule));
+  const known = rules
+    .split(/\s+/)
+    .filter((rule) => server.atLeast('6.2') || !/^&|channels$/.test(rule));
   await server.call('ACL', 'SETUSER', 'app', 'reset', 'on', '>secret', ...known);
   return { ...server.connection, username: 'app', password: 'secret' };
 }

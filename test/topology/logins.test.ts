@@ -1,7 +1,13 @@
 import { OnKeySet } from '../../lib/index.js';
 import { recorder, startApp } from '../support/app.js';
 import { hurry } from '../support/hurry.js';
-import { RedisCluster, RedisSentinelSet, RedisServer, serverVersion, until } from '../support/index.js';
+import {
+  RedisCluster,
+  RedisSentinelSet,
+  RedisServer,
+  serverVersion,
+  until,
+} from '../support/index.js';
 import { expectBothHandlersToWork, PATIENT, sorted, startShop, template } from './shop.js';
 
 const username = 'app';
