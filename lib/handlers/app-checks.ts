@@ -16,10 +16,12 @@ export function checkConnections(methods: readonly FoundMethod[], names: Names):
       if (connection === undefined) {
         throw invalid(name, `every connection has a name; pass ${choices} as \`connection\``);
       }
+      // The module's option of the same name takes a URL, which may hold a password.
+      if (/[/@]/.test(show(connection))) {
+        throw invalid(name, `\`connection\` takes a name, not an address; pass ${choices}`);
+      }
       const fix = `pass ${choices}, or import forRoot() with that \`name\``;
-      // A URL, as the module's option of the same name takes, may hold a password.
-      const given = /[/@]/.test(show(connection)) ? 'by a URL' : show(connection);
-      throw invalid(name, `no connection is named ${given}; ${fix}`);
+      throw invalid(name, `no connection is named ${show(connection)}; ${fix}`);
     }
   }
 }
@@ -56,11 +58,10 @@ function deafListeners(methods: readonly FoundMethod[], names: Names): string[] 
 
 function hiddenByFactory(discovery: Discovery): string[] {
   const { factories, classes } = discovery.unresolved();
-  if (factories.length === 0) return [];
+  if (factories.length === 0 || classes.length === 0) return [];
   const tokens = factories.map((token) => (typeof token === 'function' ? token.name : token));
-  return classes.map(
-    (name) =>
-      `The handlers of ${name} are not called, as no provider is known to make it. If one of the ` +
-      `scoped factories ${show(tokens)} does, give that factory the token ${name}`,
-  );
+  return [
+    `The handlers of ${classes.join(', ')} are not called, as no provider is known to make them. ` +
+      `If one of the scoped factories ${show(tokens)} does, give it that class as its token`,
+  ];
 }

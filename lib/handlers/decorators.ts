@@ -54,7 +54,10 @@ export interface HandlerOptions extends ConnectionOptions {
 export interface DurableHandlerOptions<Data = unknown> extends HandlerOptions {
   /** Delivers each expiry to one instance, with its value, whatever was down at the deadline. */
   durable: DurableOptions<Data>;
-  /** A durable group is on one instance already. */
+  /**
+   * Not allowed: a durable group is on one instance already.
+   * @default none
+   */
   shared?: never;
 }
 

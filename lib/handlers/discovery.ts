@@ -55,13 +55,12 @@ export class Discovery {
     const known = providers.map(prototypeOf).filter((prototype) => !!prototype);
     const isProvided = (decorated: object) =>
       known.some((one) => one === decorated || Object.prototype.isPrototypeOf.call(decorated, one));
+    const missing = [...decoratedPrototypes].filter((prototype) => !isProvided(prototype));
     return {
       factories: providers
         .filter((p) => p.resolve && !p.instance && this.methodsOf(p).length === 0)
         .map(({ token }) => token),
-      classes: [...decoratedPrototypes]
-        .filter((prototype) => !isProvided(prototype))
-        .map((prototype) => prototype.constructor.name),
+      classes: [...new Set(missing.map((prototype) => prototype.constructor.name))],
     };
   }
 

@@ -171,6 +171,9 @@ function resolveDeclaration(handler: string, declaration: Declaration, defaultDb
   const { on, pattern = '*', options = {} } = declaration;
   const named = typeof on === 'object' ? parse(typesSchema, on.types, handler, 'the event') : [];
   const patterns = patternsOf(handler, pattern);
+  if (Object.hasOwn(Object(options), 'beforeMs')) {
+    throw invalid(handler, 'beforeMs is for reminders; use @OnKeyExpiring or drop `beforeMs`');
+  }
   const parsed = parse(optionsSchema, options, handler, 'the options');
   const { db = [defaultDb], onTime, shared, ...rest } = parsed;
   const takes = on === 'changes' ? isChange : (type: string) => named.includes(type);

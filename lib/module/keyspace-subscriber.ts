@@ -28,7 +28,7 @@ export class KeyspaceSubscriber {
   register<Event>(
     name: string,
     decorator: HandlerDecorator<Event>,
-    handle: (event: Event) => unknown,
+    handle: (event: NoInfer<Event>) => unknown,
   ): void {
     this.connection.registrations.add(name, decorator, handle);
   }

@@ -1,4 +1,12 @@
-import { OnKeyEvent, OnKeyExpired, OnKeySet } from '../../lib/index.js';
+import { z } from 'zod';
+import {
+  OnKeyEvent,
+  OnKeyExpired,
+  OnKeyExpiring,
+  OnKeySet,
+  OnKeyspaceGap,
+} from '../../lib/index.js';
+import { resolveHandlers } from '../../lib/handlers/handlers.js';
 import { recorder, startApp } from '../support/app.js';
 import { RedisServer } from '../support/index.js';
 
@@ -8,6 +16,7 @@ beforeAll(async () => {
 });
 
 const withOptions = (options) => OnKeyExpired('a:*', options);
+const reminder = (options) => OnKeyExpiring('a:*', options);
 const durable = { group: 'g' };
 
 it.each([
@@ -33,12 +42,51 @@ it.each([
   [/durable.group is missing/, withOptions({ durable: {} })],
   [/only expiries can be durable; use @OnKeyExpired/, OnKeySet('a:*', { durable })],
   [/a durable group needs a pattern; pass one/, OnKeyExpired(undefined, { durable })],
+  [
+    /durable.schema must be a Standard Schema.*; received an object/,
+    withOptions({ durable: { ...durable, schema: {} } }),
+  ],
+  [
+    /a schema needs the value; drop/,
+    withOptions({ durable: { ...durable, schema: z.string(), value: false } }),
+  ],
+  [/beforeMs is missing; pass how long before the deadline/, reminder({ durable })],
+  [/beforeMs is missing/, reminder(undefined)],
+  [/beforeMs must be a whole number from 1 .*; received 0/, reminder({ beforeMs: 0, durable })],
+  [/beforeMs must be .*; received -5/, reminder({ beforeMs: -5, durable })],
+  [/beforeMs must be .*; received "60000"/, reminder({ beforeMs: '60000', durable })],
+  [/a reminder needs a group; pass durable/, reminder({ beforeMs: 1 })],
+  [/shared is not an option; pass .*beforeMs, durable/, reminder({ beforeMs: 1, shared: durable })],
+  [
+    /the pattern must be .*; received undefined/,
+    OnKeyExpiring(undefined, { beforeMs: 1, durable }),
+  ],
+  [/beforeMs is for reminders; use @OnKeyExpiring/, withOptions({ beforeMs: 1, durable })],
+  [/db is not an option; pass an object with only connection/, OnKeyspaceGap({ db: 1 })],
+  [
+    /Recorder.handle uses the group "g" for durable expiries, and this is for reminders; give each its own/,
+    [withOptions({ durable }), reminder({ beforeMs: 1, durable })],
+  ],
+  [
+    /Recorder.handle uses the group "g" for reminders, and this is for shared events/,
+    [reminder({ beforeMs: 1, durable }), withOptions({ shared: durable })],
+  ],
 ])('boot fails with %s', async (message, decorator) => {
   const options = { connection: server.url, startUnhealthy: true };
   const error = await startApp(options, [recorder(decorator)]).catch((thrown) => thrown);
   expect(error).toMatchObject({ name: 'KeyspaceError', code: 'INVALID_INPUT' });
   expect(error.message).toMatch(new RegExp(`^Recorder.handle: ${message.source}`));
   expect(await server.call('CONFIG', 'GET', 'notify-keyspace-events')).toContain('');
+});
+
+it('a reminder is a durable group with its beforeMs', () => {
+  const declarations = [
+    { on: 'reminders', pattern: 'a:*', options: { beforeMs: 300_000, durable } },
+  ];
+  expect(resolveHandlers([{ name: 'A.b', declarations }], 0)).toMatchObject({
+    plain: [],
+    durable: [{ name: 'A.b', group: 'g', beforeMs: 300_000, attempts: 30, concurrency: 16 }],
+  });
 });
 
 it('boot fails for a database that the server lacks', async () => {

@@ -1,4 +1,3 @@
-import { jest } from '@jest/globals';
 import { Global, Module } from '@nestjs/common';
 import { EventEmitter2, EventEmitterModule, OnEvent } from '@nestjs/event-emitter';
 import { OnKeyExpired, OnKeySet } from '../../lib/index.js';
@@ -68,24 +67,22 @@ it('waits for a listener that outlasts the handlers', async () => {
   expect(steps).toEqual(['ended', 'closed']);
 });
 
-it('gives up on a stuck handler after 10 s, and says so', async () => {
+it('gives up on a stuck handler after shutdownTimeoutMs, and says so', async () => {
   const { opened, open } = gate();
   const stuck = recorder(OnKeySet('*', { concurrency: 1 }), () => opened);
-  const { subscriber, status, logs } = await startApp({ connection: server.url }, [stuck]);
+  const { subscriber, status, logs } = await startApp(
+    { connection: server.url, shutdownTimeoutMs: 30 },
+    [stuck],
+  );
   await server.call('MSET', 'a', 1, 'b', 1, 'c', 1);
   await until(() => status().counters.events === 3);
 
-  const { setTimeout: realTimeout } = globalThis;
-  const hurried = (run, ms) => realTimeout(run, ms === 10_000 ? 0 : ms);
-  const spy = jest.spyOn(globalThis, 'setTimeout').mockImplementation(hurried);
-  onCleanup(() => spy.mockRestore());
   await subscriber.stop();
-  spy.mockRestore();
   open();
   await until(() => status().queues[1].running === 0);
   expect(stuck.keys()).toEqual(['a']);
   expect(logs.at(-1).message).toBe(
-    'Handlers still run, or Redis has not heard that they ended, after 10000 ms; 2 waiting events are dropped',
+    'Handlers still run, or Redis has not heard that they ended, after 30 ms; 2 waiting events are dropped',
   );
 });
 

@@ -1,22 +1,46 @@
+import * as v from 'valibot';
+import { z } from 'zod';
 import {
   type DurableExpiry,
+  type DurableReminder,
   type HashFieldExpiredEvent,
   type KeyEvent,
   type KeyExpiredEvent,
   type KeyspaceGap,
+  type KeyspaceSubscriber,
   OnHashFieldExpired,
   OnKeyChanged,
   OnKeyDeleted,
   OnKeyEvent,
   OnKeyEvicted,
   OnKeyExpired,
+  OnKeyExpiring,
   OnKeySet,
   OnKeyspaceGap,
 } from '../../lib/index.js';
 
 const durable = { group: 'orders' };
+const schema = z.object({ total: z.string().transform(Number), note: z.string().optional() });
+const typed = { durable: { group: 'orders', schema } };
+const byValibot = { durable: { group: 'orders', schema: v.object({ total: v.number() }) } };
+type Order = z.infer<typeof schema>;
+
+export function registered(subscriber: KeyspaceSubscriber) {
+  subscriber.register('a', OnKeyExpired('a:*', typed), (event) => event.data.total.toFixed());
+  subscriber.register('a', OnKeySet('a:*'), (event: KeyEvent) => event.key);
+  subscriber.register('a', OnKeyspaceGap({ connection: 'cache' }), (gap) => gap.reason);
+  // @ts-expect-error Only a durable handler gets a value.
+  subscriber.register('a', OnKeyExpired('a:*'), (event: DurableExpiry) => event.value);
+  // @ts-expect-error The schema's output has a number.
+  subscriber.register('a', OnKeyExpired('a:*', typed), (e: DurableExpiry<string>) => e);
+}
 
 export class Right {
+  @OnKeyExpired('a:*', typed) zod(_event: DurableExpiry<Order>) {}
+  @OnKeyExpired('a:*', byValibot) valibot(_event: DurableExpiry<{ total: number }>) {}
+  @OnKeyExpired('a:*', typed) untyped(_event: DurableExpiry) {}
+  @OnKeyExpiring('a:*', { beforeMs: 1, durable }) reminder(_event: DurableReminder) {}
+  @OnKeyExpiring('a:*', { beforeMs: 1, ...typed }) typedReminder(_event: DurableReminder<Order>) {}
   @OnKeyExpired('a:*') exact(_event: KeyExpiredEvent) {}
   @OnKeyExpired() wider(_event: KeyEvent) {}
   @OnKeyExpired(['a:*', 'b:*']) part(_event: { key: string }) {}
@@ -41,6 +65,22 @@ export class Right {
 }
 
 export class Wrong {
+  // @ts-expect-error That is the schema's input, not its output.
+  @OnKeyExpired('a:*', typed) zod(_event: DurableExpiry<{ total: string }>) {}
+  // @ts-expect-error The note may be absent.
+  @OnKeyExpired('a:*', typed) optional(_event: DurableExpiry<{ note: string }>) {}
+  // @ts-expect-error The schema has no such field.
+  @OnKeyExpired('a:*', byValibot) valibot(_event: DurableExpiry<{ id: string }>) {}
+  // @ts-expect-error Nothing has validated it.
+  @OnKeyExpired('a:*', { durable }) noSchema(_event: DurableExpiry<Order>) {}
+  // @ts-expect-error Nothing has validated it.
+  @OnKeyExpiring('a:*', { beforeMs: 1, durable }) noReminderSchema(
+    _event: DurableReminder<Order>,
+  ) {}
+  // @ts-expect-error A reminder is no expiry.
+  @OnKeyExpiring('a:*', { beforeMs: 1, durable }) reminder(_event: DurableExpiry) {}
+  // @ts-expect-error It needs beforeMs.
+  @OnKeyExpiring('a:*', { durable }) noBefore() {}
   // @ts-expect-error The key is not the event.
   @OnKeyExpired() key(_key: string) {}
   // @ts-expect-error Only a durable handler gets a value.
