@@ -86,7 +86,7 @@ it('fails on two handlers in one group', async () => {
 });
 
 describe('a ledger of a newer format', () => {
-  const refusal = misconfigured(/format 2.*Upgrade/);
+  const refusal = misconfigured(/format 3.*Upgrade/);
 
   it('is refused, untouched', async () => {
     const server = await RedisServer.start();

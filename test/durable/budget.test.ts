@@ -29,7 +29,7 @@ it('stops set() and adoption at the budget, and catches up once there is room', 
 
   const { taken, refused, error } = await fill(shop, 'x'.repeat(1000));
 
-  expect(taken).toHaveLength(9);
+  expect(taken).toHaveLength(7);
   expect(error).toMatchObject({
     code: 'LEDGER_FULL',
     message: expect.stringContaining('10000 bytes'),
@@ -42,21 +42,23 @@ it('stops set() and adoption at the budget, and catches up once there is room', 
 
   // What the ledger already holds is still followed, which shows that both events were seen.
   await server.call('SET', 'order:foreign', 'tea', 'EX', 3600);
-  await server.call('APPEND', taken[0], 'more');
+  await server.call('SET', taken[0], 'y'.repeat(1000), 'KEEPTTL');
   const records = 'keyspace:{all}/orders/records';
-  await until(async () => (await server.call('HGET', records, taken[0])).endsWith('more'));
-  await holds(shop, { scheduled: 9 });
+  await until(async () =>
+    (await server.call('HVALS', 'keyspace:{all}')).includes('y'.repeat(1000)),
+  );
+  await holds(shop, { scheduled: 7 });
   await expect(shop.keys.expire('order:foreign', LATER)).rejects.toMatchObject({
     code: 'LEDGER_FULL',
   });
 
   for (const key of taken) expect(await shop.keys.expire(key, NOW)).toBe(true);
-  await shop.received(9);
+  await shop.received(7);
   await until(() => shop.status().state === 'up');
   await until(() => server.call('HEXISTS', records, 'order:foreign'), PATIENTLY);
   await server.call('PEXPIRE', 'order:foreign', 30);
   await drained(shop);
-  expect(valuesOf(shop.events.slice(9))).toEqual({ 'order:foreign': 'tea' });
+  expect(valuesOf(shop.events.slice(7))).toEqual({ 'order:foreign': 'tea' });
 });
 
 it('is a quarter of maxmemory by default, for an app without handlers too', async () => {

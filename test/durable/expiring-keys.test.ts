@@ -53,6 +53,8 @@ describe('set()', () => {
         id: expect.any(String),
         expiredAt: at,
         value: 'tea',
+        valueBuffer: Buffer.from('tea'),
+        inDoubt: false,
         attempt: 1,
       },
     ]);

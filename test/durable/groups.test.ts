@@ -36,7 +36,12 @@ it('counts expiries by stage', async () => {
   const { open, body: wait } = gate();
   const body = ({ key }) => (key === 'order:poison' ? fail() : wait());
   const shop = await startShop(server, { body, attempts: 1, concurrency: 2 });
-  expect(await shop.groups.stats('orders')).toEqual(EMPTY);
+  expect(await shop.groups.stats('orders')).toEqual({
+    ...EMPTY,
+    retrying: 0,
+    oldestDueMs: 0,
+    paused: false,
+  });
   await place(shop, ['order:poison'], NOW);
   await holds(shop, { dead: 1 });
 
@@ -109,9 +114,11 @@ describe('dead letters', () => {
   });
 
   it('are not touched by an id that names none', async () => {
-    for (const id of ['', 'nonsense', '0'.repeat(21)]) {
-      expect(await shop.groups.replay('orders', id)).toBe(0);
-      expect(await shop.groups.discard('orders', id)).toBe(0);
+    for (const method of ['replay', 'discard']) {
+      expect(await shop.groups[method]('orders', '0'.repeat(21))).toBe(0);
+      for (const id of ['', 'nonsense']) {
+        await expect(shop.groups[method]('orders', id)).rejects.toThrow(/21 letters and digits/);
+      }
     }
     await holds(shop, { dead: 300 });
   });
@@ -129,7 +136,7 @@ describe('remove()', () => {
     const handlers = [handler({ body: fail, attempts: 1 }), handler({ group: 'audit' })];
     const shop = await startApp({ connection: server.url }, handlers);
     await place(shop, ['order:dead'], NOW);
-    await place(shop, ['order:1'], LATER);
+    await shop.keys.set('order:1', 'x'.repeat(1000), LATER);
     await holds(shop, { scheduled: 1, dead: 1 });
     await shop.app.close();
     const { groups, keys } = await startProducer(server);
@@ -139,8 +146,7 @@ describe('remove()', () => {
 
     expect(await groups.list()).toEqual(['audit']);
     expect(await server.call('KEYS', '*orders*')).toEqual([]);
-    const size = await server.admin.hgetall('keyspace:{all}:size');
-    expect(size).toEqual({ audit: size['*'], '*': expect.any(String) });
+    expect((await server.call('HVALS', 'keyspace:{all}')).sort()).toEqual(['1', 'x'.repeat(1000)]);
 
     expect(await groups.remove('audit')).toBe(true);
     expect((await server.call('KEYS', '*')).sort()).toEqual(['keyspace:{groups}', 'order:1']);

@@ -1,7 +1,4 @@
-import { ADOPT } from '../../lib/durable/scripts/adopt.js';
-import { CLAIM } from '../../lib/durable/scripts/claim.js';
-import { OFFER } from '../../lib/durable/scripts/offer.js';
-import { SETTLE } from '../../lib/durable/scripts/settle.js';
+import { CLAIM, FINISH, FOLLOW, OFFER } from '../../lib/durable/redis-store/scripts.js';
 import { RedisServer, TcpProxy } from '../support/index.js';
 import {
   bringForward,
@@ -59,7 +56,7 @@ it('holds a call while Redis is out of reach, and then carries it out', async ()
   expectOnceEach(shop.events, ['order:1']);
 });
 
-it.each(Object.entries({ ADOPT, OFFER, CLAIM, SETTLE }))(
+it.each(Object.entries({ FOLLOW, OFFER, CLAIM, FINISH }))(
   'loses nothing with the reply to %s',
   async (_, script) => {
     const shop = await startShop(proxy, { leaseMs: 500 });

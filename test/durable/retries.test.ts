@@ -43,6 +43,7 @@ it('retries under the same id with a doubling backoff, then keeps a dead letter'
       keyBuffer: Buffer.from('order:1'),
       expiredAt,
       value: 'content of order:1',
+      valueBuffer: Buffer.from('content of order:1'),
       attempts: 4,
       error: 'The database is away',
     },

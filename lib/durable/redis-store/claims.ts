@@ -42,9 +42,9 @@ export class Claims {
     };
     await runBatch(
       members,
-      (batch) => claim(batch, this.watch !== undefined),
+      (batch) => claim(batch, true),
       async ([member], error) => {
-        const isKey = member !== undefined && this.watch && hasCode(error, 'REFUSED');
+        const isKey = member !== undefined && hasCode(error, 'REFUSED');
         if (!isKey) return this.ledger.failed(error);
         // The entry of a key that may not be read is delivered all the same.
         const key = show(toText(this.ledger.keys.toApp(member)));
@@ -62,10 +62,16 @@ export class Claims {
     let rest = isReminder ? await this.remind(bucket, offered, checksKeys) : offered;
     for (;;) {
       const [checked, others] = this.split(rest, checksKeys);
-      const deleted = checked.filter((member) => this.watch!.isBeingDeleted(keys.toApp(member)));
+      const deleted = checked.filter((member) => this.watch?.isBeingDeleted(keys.toApp(member)));
       const ordered = deleted.length > 0 ? [...new Set([...deleted, ...checked])] : checked;
       const declared = keys.declared(bucket, [group]).concat(ordered.map(toArgument));
-      const args = [leaseMs, beforeMs, HOLD_MS, Number(takesLost), deleted.length];
+      const args = [
+        leaseMs,
+        beforeMs,
+        HOLD_MS,
+        Number(takesLost),
+        this.watch ? deleted.length : -1,
+      ];
       const sentAt = performance.now();
       const [next, isUntidy, ...results] = await buckets.run(bucket, CLAIM, declared, [
         ...args,
@@ -88,7 +94,7 @@ export class Claims {
   private async remind(bucket: number, offered: Bytes[], checksKeys: boolean): Promise<Bytes[]> {
     const { keys, buckets, budget, topology } = this.ledger;
     const { group, beforeMs } = this.handler;
-    const [checked, others] = this.split(offered, checksKeys);
+    const [checked, others] = this.split(offered, checksKeys && !!this.watch);
     const declared = keys.declared(bucket, [group]).concat(checked.map(toArgument));
     const args = [beforeMs, HOLD_MS, ...others.map(toArgument)];
     const [size, ...results] = await buckets.run(bucket, REMIND, declared, args);
@@ -125,6 +131,8 @@ export class Claims {
       }
       claimed.push(work);
     });
+    // The script has taken the members that are keys first.
+    claimed.sort((a, b) => a.deadline - b.deadline);
     if (claimed.length > 0) this.consumer.claimed(claimed, sentAt);
   }
 }

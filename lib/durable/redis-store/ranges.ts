@@ -35,15 +35,13 @@ export async function readRange(
   const key = keys.part(bucket, group, range.part);
   const min = Math.max(range.min, after ? after.score + Number(bucket < after.bucket) : -Infinity);
   const max = bound(range.max);
+  const args = [key, bound(min), max, 'withscores', 'limit', 0, count];
   const reply = await buckets.read(
     bucket,
     (connection) =>
       after?.bucket === bucket && after.score === min
         ? PAGE.run(connection, [key], [min, toArgument(after.member), max, count])
-        : connection.sendForBuffers<Buffer[]>('zrangebyscore', [
-            ...[key, bound(min), max],
-            ...['withscores', 'limit', 0, count],
-          ]),
+        : connection.sendForBuffers<Buffer[]>('zrangebyscore', args),
     timeoutMs,
   );
   const positions: Position[] = [];

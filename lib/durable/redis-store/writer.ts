@@ -1,7 +1,7 @@
 import { Gatherer } from '../../core/batcher.js';
 import { type Bytes, toText } from '../../core/bytes.js';
 import type { KeyWrite } from '../../core/durable.js';
-import { about, hasCode, KeyspaceError, show } from '../../core/errors.js';
+import { about, hasCode, isOutOfMemory, KeyspaceError, show } from '../../core/errors.js';
 import { ledgerFull, noGroupMatches } from '../../core/group-errors.js';
 import type { Argument } from '../../redis/connection.js';
 import type { Target } from '../groups/definitions.js';
@@ -122,7 +122,11 @@ export class Writer {
         // The script may have added work, so a worker has to look.
         const groups = hasCode(error, 'OUTCOME_UNKNOWN') ? batch.targets : [];
         for (const { group } of groups) void this.ledger.announce(group, batch.bucket, 0);
-        this.giveUp(calls, error);
+        const isFull = hasCode(error, 'REFUSED') && isOutOfMemory(error);
+        this.giveUp(
+          calls,
+          isFull ? new KeyspaceError('REFUSED', 'Redis is out of memory (OOM)') : error,
+        );
       },
     );
   }

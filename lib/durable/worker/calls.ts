@@ -28,11 +28,12 @@ interface Call {
 
 /** Calls one group's handler with claimed work, up to `concurrency` at once. */
 export class Calls {
-  readonly pace: Pace;
+  private readonly pace: Pace;
   private readonly leases: Leases;
   private readonly waiting = new Denque<{ lease: Lease; waitsUntil: number }>();
   /** Oldest first, so that one timer serves all their time-outs. */
   private readonly running = new Set<Call>();
+  private lastStartedAt = 0;
   private timeOutTimer: NodeJS.Timeout | undefined;
   private giveBackTimer: NodeJS.Timeout | undefined;
 
@@ -59,6 +60,12 @@ export class Calls {
 
   get runningCount(): number {
     return this.running.size;
+  }
+
+  /** How much work to claim beyond the free slots. */
+  ahead(latencyMs: number): number {
+    const isFull = this.running.size === this.handler.concurrency;
+    return this.pace.ahead(latencyMs, isFull ? performance.now() - this.lastStartedAt : 0);
   }
 
   isRunning(id: string): boolean {
@@ -120,6 +127,7 @@ export class Calls {
     }
     const call = { lease, event, startedAt };
     this.running.add(call);
+    this.lastStartedAt = startedAt;
     this.timeOutTimer ??= setTimeout(() => this.failOverdue(), handler.timeoutMs);
     let result: Promise<unknown>;
     try {

@@ -19,11 +19,14 @@ export class Pace {
     this.bytes = mix(this.bytes, bytes, weight);
   }
 
-  /** What the handler gets through while a claim is under way. */
-  ahead(latencyMs: number): number {
-    const windowMs =
-      Math.min(latencyMs, MAX_LATENCY_MS) + (this.durationMs < WAIT_MS ? WAIT_MS : 0);
-    const calls = (this.concurrency * windowMs) / this.durationMs;
+  /**
+   * What the handler gets through while a claim is under way. `stuckMs` is for how long no slot has
+   * come free, which shows sooner than any average that calls have become slow.
+   */
+  ahead(latencyMs: number, stuckMs: number): number {
+    const durationMs = Math.max(this.durationMs, stuckMs);
+    const windowMs = Math.min(latencyMs, MAX_LATENCY_MS) + (durationMs < WAIT_MS ? WAIT_MS : 0);
+    const calls = (this.concurrency * windowMs) / durationMs;
     return Math.floor(Math.min(calls, MAX_AHEAD, MAX_AHEAD_BYTES / this.bytes));
   }
 }

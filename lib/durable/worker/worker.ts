@@ -102,7 +102,7 @@ export class Worker implements Consumer {
 
   private fill(): void {
     const { queue } = this;
-    const ahead = this.calls.pace.ahead(queue.latencyMs);
+    const ahead = this.calls.ahead(queue.latencyMs);
     const free = this.handler.concurrency + ahead - this.busy;
     // While work is at hand, a claim waits until it is worth its round trips.
     if (free <= ahead / 4 || !queue.isDue) return;

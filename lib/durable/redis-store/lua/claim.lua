@@ -1,9 +1,9 @@
 -- Moves due members from `due` to `leases`. Records are left as they are: the attempt is counted
 -- when the entry leaves `leases`.
--- KEYS: after the group's, the members that are keys of a group that watches.
+-- KEYS: after the group's, the members that are users' keys.
 -- ARGV: the lease's length; beforeMs; for how long a member that is passed over is held; whether
--- entries of a lost lease are taken; how many of the first KEYS were heard to be deleted; then the
--- other members.
+-- entries of a lost lease are taken; how many of the first KEYS were heard to be deleted, or -1 if
+-- the group does not watch; then the other members.
 -- Returns the bucket's next time, whether it needs tidying, and for each member that it got to:
 -- its content; { content, value }; { content } if its lease was lost; or a code.
 --#include keys
@@ -18,8 +18,8 @@ local members = { unpack(KEYS, 7) }
 for i = 6, #ARGV do members[#members + 1] = ARGV[i] end
 local reply, leases, tombstones, bytes = { 0, 0 }, {}, {}, 0
 local contents = #members > 0 and call('HMGET', g.records, unpack(members))
--- The look also makes Redis expire the keys.
-local anyAlive = declared > 0 and call('EXISTS', unpack(KEYS, 7)) > 0
+-- The look also makes Redis expire the keys, so that their events are no later than the tombstones.
+local anyAlive = declared > 0 and call('EXISTS', unpack(KEYS, 7)) > 0 and ARGV[5] ~= '-1'
 local leaseEnd, time = text(now + ARGV[1]), text(now)
 
 local function passOver(member, result, untilTime)

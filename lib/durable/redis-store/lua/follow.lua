@@ -31,8 +31,9 @@ local function adopt(key, e, deadline, head, value)
   if not e and roomFor(isNear and 'near' or 'deadline') == 0 then return NO_ROOM_FOR_DEADLINE end
   local body, result = e and keepsValue and e.body or '', FOLLOWED
   if keepsValue and not (e and head == '=') then
-    -- A copy may always take the place of one that is as large.
-    local room = roomFor(isNear and 'near' or 'copy') + #body + select(2, copyOf(key, body))
+    -- A copy may always take the place of one that is as large, and a small one counts as part of
+    -- the deadline.
+    local room = roomFor(isNear and 'near' or 'copy') + select(2, copyOf(key, body)) + MAX_INLINE
     local read
     if head == '' or head == '=' or call('TYPE', key).ok ~= 'hash' then
       read, value = readValue(key, room)

@@ -9,7 +9,9 @@ local work, MAX_WORK = 0, 524288
 
 local function readHash(key, room)
   local call = redis.call
-  if call('HLEN', key) > MAX_FIELDS then return nil, LARGE_HASH end
+  local fields = call('HLEN', key)
+  if fields > room then return nil, NO_ROOM end
+  if fields > MAX_FIELDS then return nil, LARGE_HASH end
   local bytes = 0
   for _, field in ipairs(call('HKEYS', key)) do
     bytes, work = bytes + #field + call('HSTRLEN', key, field), work + 512
@@ -32,7 +34,6 @@ local function readValue(key, room)
     if length <= MAX_VALUE and length > room then return nil, NO_ROOM end
     value = length <= MAX_VALUE and call('GET', key)
   elseif kind == 'hash' then
-    if room <= 0 then return nil, NO_ROOM end
     value, why = readHash(key, room)
     if why then return nil, why end
   end
