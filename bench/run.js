@@ -10,6 +10,7 @@ import { burst, growth } from './measures/growth.js';
 import { chart, clusterLateness, lateness, reminders, unannounced } from './measures/lateness.js';
 import { flags, idle, refresh, scan } from './measures/server-cost.js';
 import { steady } from './measures/steady.js';
+import { crowded, paused, restart } from './measures/strain.js';
 import { hashes, sessions } from './measures/watching.js';
 import { memory, oneCaller } from './measures/writes.js';
 import { SCALE, WORDS } from './settings.js';
@@ -33,6 +34,11 @@ const MEASURES = {
   flags,
   refresh,
   scan,
+  restart: restart('plain'),
+  'durable-restart': restart('durable'),
+  'small-heap': crowded(256),
+  'large-heap': crowded(4096),
+  paused,
   idle,
   failover,
   steady,

@@ -6,8 +6,13 @@ import type { Connection } from './connection.js';
 import { waitOutWritePause } from './write-pause.js';
 
 const PAGE_SIZE = 1000;
+/** Where few keys match, round trips are most of a page's time, and longer pages spare them. */
+const SPARSE_PAGE_SIZE = 2500;
+const SPARSE_MATCHES = 100;
 /** Up to here, starting over for a newcomer costs less than a pass of its own is likely to. */
-const JOINABLE_PAGES = 100;
+const JOINABLE_KEYS = 100_000;
+
+const START = { cursor: '0', keys: 0, count: PAGE_SIZE };
 
 export interface Visitor {
   /** How its keys begin, as the server names them. */
@@ -21,21 +26,21 @@ export class ScanPass {
   readonly life: Lifetime;
   /** Each with the function that fails it. */
   private readonly visitors = new Map<Visitor, (error: unknown) => void>();
-  private position = { cursor: '0', pages: 0 };
+  private position = { ...START };
 
   constructor(private readonly connection: Connection) {
     this.life = connection.life.child();
   }
 
   get isJoinable(): boolean {
-    return !this.life.ended && this.position.pages < JOINABLE_PAGES;
+    return !this.life.ended && this.position.keys < JOINABLE_KEYS;
   }
 
   /** Starts over, and resolves when the visitor has seen all pages or `life` has ended. */
   async join(visitor: Visitor, life: Lifetime): Promise<void> {
     const stay = life.child();
     stay.onEnd(this.life.onEnd(() => stay.end()));
-    this.position = { cursor: '0', pages: 0 };
+    this.position = { ...START };
     try {
       await new Promise<void>((resolve, reject) => {
         this.visitors.set(visitor, reject);
@@ -54,7 +59,7 @@ export class ScanPass {
     const { connection, position } = this;
     const visitors = [...this.visitors];
     const glob = coveringGlob(visitors.flatMap(([{ prefixes }]) => prefixes));
-    const args = [position.cursor, 'match', toArgument(glob), 'count', PAGE_SIZE];
+    const args = [position.cursor, 'match', toArgument(glob), 'count', position.count];
     waitOutWritePause(connection);
     const [next, page] = await connection.sendForBuffers<[Buffer, Buffer[]]>('scan', args);
     const keys = page.map((key) => toBytes(key));
@@ -69,7 +74,8 @@ export class ScanPass {
     );
     if (position !== this.position) return true;
     position.cursor = next.toString();
-    position.pages++;
+    position.keys += position.count;
+    position.count = keys.length < SPARSE_MATCHES ? SPARSE_PAGE_SIZE : PAGE_SIZE;
     if (position.cursor === '0') this.life.end();
     return !this.life.ended;
   }

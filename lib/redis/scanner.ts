@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import type { Bytes } from '../core/bytes.js';
 import { CONTROL_CHANNEL } from '../core/channels.js';
 import { ignoreRefusal, isTransient } from '../core/errors.js';
@@ -109,9 +110,12 @@ export class Scanner {
     if (restMs >= 1) await life.pause(Math.min(restMs, SURVEY_MS));
     if (restMs > SURVEY_MS || life.ended) return true;
     const startedAt = performance.now();
+    const loop = performance.eventLoopUtilization();
     this.owe(share, 0);
     const more = await step();
-    const busy = performance.now() - startedAt - this.clock.roundTrip;
+    // The server may work while this process does, and the app needs time too, so half counts.
+    const ownMs = performance.eventLoopUtilization(loop).active / 2;
+    const busy = performance.now() - startedAt - this.clock.roundTrip - ownMs;
     this.owe(share, Math.min(Math.max(busy, more ? PAGE_MS : 0), MAX_STEP_MS));
     return more;
   }

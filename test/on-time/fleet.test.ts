@@ -4,7 +4,7 @@ import { recorder, startApp } from '../support/app.js';
 import { fillKeys, until } from '../support/index.js';
 import { callsOf, startLazyServer } from '../support/lazy-server.js';
 
-const PAGES = 100;
+const OTHERS = 100_000;
 
 async function startFleet(server, size, options = {}) {
   const start = async () => {
@@ -16,26 +16,27 @@ async function startFleet(server, size, options = {}) {
 
 it('lets one of several instances scan at full pace, which serves them all', async () => {
   const server = await startLazyServer();
-  await fillKeys(server.admin, PAGES * 1000);
+  await fillKeys(server.admin, OTHERS);
   await fillKeys(server.admin, 50, { prefix: 'order:', ttlMs: 3000 });
   const fleet = await startFleet(server, 6);
 
   await until(() => fleet.some(({ status }) => status().deadlines === 50));
-  expect(await callsOf(server, 'scan')).toBeLessThan(3 * PAGES);
+  // A whole scan takes 40 calls.
+  expect(await callsOf(server, 'scan')).toBeLessThan(150);
   await Promise.all(fleet.map(({ expiries }) => expiries.received(50)));
   await until(() => fleet.every(({ status }) => !status().scanning));
 });
 
 it('stays on time for old keys when the instance that scanned them stops', async () => {
   const server = await startLazyServer();
-  await fillKeys(server.admin, PAGES * 1000);
+  await fillKeys(server.admin, OTHERS);
   await fillKeys(server.admin, 50, { prefix: 'order:', ttlMs: 3000 });
   const [first] = await startFleet(server, 1);
   await until(() => !first.status().scanning);
   const [second] = await startFleet(server, 1);
   await first.app.close();
   await second.expiries.received(50);
-  expect(await server.call('DBSIZE')).toBe(PAGES * 1000);
+  expect(await server.call('DBSIZE')).toBe(OTHERS);
 });
 
 it('keeps deadlines within half of memoryBudgetBytes, and still expires every key', async () => {

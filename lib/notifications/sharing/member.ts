@@ -170,7 +170,7 @@ export class Member {
 
   private async callRoll(leader: string | undefined): Promise<number> {
     if (!this.rollCall || this.rollCall.leader !== leader) {
-      this.rollCall = new RollCall(leader, this.context.timeoutMs - SILENCE_MS);
+      this.rollCall = new RollCall(leader, this.context.timeoutMs - (leader ? SILENCE_MS : 0));
     }
     const { rollCall } = this;
     if (!rollCall.isGone && rollCall.pauseMs < 1) await rollCall.round(() => this.say());
@@ -184,7 +184,7 @@ export class Member {
 
   private async claim(): Promise<number> {
     const deferMs = this.changedAt + DEFER_MS - performance.now();
-    if (!this.isComplete && !this.isAlone && deferMs > 0) return deferMs;
+    if (!this.isComplete && !this.isAlone && this.leaders.epoch && deferMs > 0) return deferMs;
     const lineage = (this.isComplete && this.lineage) || noteId(this.id, this.serial);
     const own = { id: this.id, filter: this.context.filter.text, lineage };
     return this.propose([...this.leaders.records, own]);
