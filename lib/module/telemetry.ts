@@ -1,4 +1,5 @@
-import type { Meter } from '@opentelemetry/api';
+import type { Link, Meter } from '@opentelemetry/api';
+import { Delivery } from '../core/delivery.js';
 import type { DurableHandler, GroupStats } from '../core/durable.js';
 import type { Reporter } from '../core/reporter.js';
 import type { KeyspaceCounters, KeyspaceStatus } from '../core/status.js';
@@ -20,6 +21,31 @@ const COUNTERS: Record<keyof KeyspaceCounters, string> = {
   dropped: 'Waiting events given up for lack of memory',
   malformed: 'Messages on a notification channel that were no event',
 };
+
+/** The gauges that each durable group has. */
+const GROUP_GAUGES = [
+  {
+    name: 'backlog',
+    description: 'Due expiries of a group that wait for a worker',
+    read: (stats: GroupStats) => stats.due,
+  },
+  {
+    name: 'backlog.age',
+    description: 'How long the oldest due expiry of a group has waited',
+    unit: 's',
+    read: (stats: GroupStats) => stats.oldestDueMs / 1000,
+  },
+  {
+    name: 'retrying',
+    description: 'Expiries of a group that have failed and wait for a retry',
+    read: (stats: GroupStats) => stats.retrying,
+  },
+  {
+    name: 'dead_letters',
+    description: 'Dead letters of a group',
+    read: (stats: GroupStats) => stats.dead,
+  },
+];
 
 export interface TelemetrySource {
   status(): KeyspaceStatus;
@@ -69,7 +95,8 @@ export class Telemetry {
         'keyspace.handler': handler.name,
         'keyspace.attempt': event.attempt,
       };
-      const options = { kind: SpanKind.CONSUMER, attributes };
+      const links = linksTo(Delivery.traceOf(event));
+      const options = { kind: SpanKind.CONSUMER, attributes, links };
       return tracer.startActiveSpan(
         `process ${handler.group}`,
         options,
@@ -115,18 +142,27 @@ export class Telemetry {
   }
 }
 
+/** Reads what `traceContext()` has written. */
+function linksTo(traceparent: string): Link[] {
+  if (!traceparent) return [];
+  const [, traceId, spanId, flags] = traceparent.split('-');
+  return [{ context: { traceId, spanId, traceFlags: parseInt(flags, 16), isRemote: true } }];
+}
+
 /** The instruments read the status when they are collected, so an event pays nothing for them. */
 function observe(meter: Meter, source: TelemetrySource, label: Label): () => void {
-  const gauge = (name: string, description: string) =>
-    meter.createObservableGauge(`keyspace.${name}`, { description });
   const counters = Object.entries(COUNTERS).map(([name, description]) => ({
     name: name as keyof KeyspaceCounters,
     instrument: meter.createObservableCounter(`keyspace.${name}`, { description }),
   }));
-  const depth = gauge('queue.depth', 'Events that wait for a handler in this process');
-  const backlog = gauge('backlog', 'Due expiries of a group that wait for a worker');
-  const dead = gauge('dead_letters', 'Dead letters of a group');
-  const instruments = [...counters.map(({ instrument }) => instrument), depth, backlog, dead];
+  const depth = meter.createObservableGauge('keyspace.queue.depth', {
+    description: 'Events that wait for a handler in this process',
+  });
+  const gauges = GROUP_GAUGES.map(({ name, read, ...options }) => ({
+    read,
+    instrument: meter.createObservableGauge(`keyspace.${name}`, options),
+  }));
+  const instruments = [...[...counters, ...gauges].map(({ instrument }) => instrument), depth];
 
   const collect: Parameters<Meter['addBatchObservableCallback']>[0] = async (result) => {
     const status = source.status();
@@ -139,8 +175,8 @@ function observe(meter: Meter, source: TelemetrySource, label: Label): () => voi
     const groups = source.groups.map(async (group) => {
       const stats = await source.stats(group, STATS_TIMEOUT_MS);
       if (!stats) return;
-      result.observe(backlog, stats.due, { ...label, group });
-      result.observe(dead, stats.dead, { ...label, group });
+      for (const { read, instrument } of gauges)
+        result.observe(instrument, read(stats), { ...label, group });
     });
     await Promise.all(groups);
   };

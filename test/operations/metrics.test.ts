@@ -46,11 +46,31 @@ test('every metric has its figure, and no label is a key', async () => {
       { handler: 'Recorder.handle', value: expect.any(Number) },
     ],
     'keyspace.backlog': [{ group: 'orders', value: 2 }],
+    'keyspace.backlog.age': [{ group: 'orders', value: expect.any(Number) }],
+    'keyspace.retrying': [{ group: 'orders', value: 0 }],
     'keyspace.dead_letters': [{ group: 'orders', value: 1 }],
   });
   expect(lateness).toEqual([{ group: 'orders', value: expect.objectContaining({ count: 2 }) }]);
   expect(lateness[0].value.max).toBeGreaterThan(99);
   expect(lateness[0].value.max).toBeLessThan(200);
+});
+
+test('a failing order counts as retrying, and a held one ages', async () => {
+  const collect = startMetrics();
+  const server = await RedisServer.start();
+  const orders = durable({ backoffMs: 3_600_000 }, () => Promise.reject(new Error('no luck')));
+  const { keys, groups } = await startApp({ connection: server.url }, [orders]);
+  const read = async (name) => (await collect())[`keyspace.${name}`][0].value;
+
+  await keys.set('order:failing', '', { ttlMs: 0 });
+  await until(async () => (await read('retrying')) === 1);
+  expect(await read('backlog.age')).toBe(0);
+
+  await groups.pause('orders');
+  const setAt = Date.now();
+  await keys.set('order:held', '', { ttlMs: 0 });
+  await until(async () => (await read('backlog.age')) >= 0.2);
+  expect(await read('backlog.age')).toBeLessThanOrEqual((Date.now() - setAt + 5) / 1000);
 });
 
 test('the lateness of a non-durable expiry has no label', async () => {

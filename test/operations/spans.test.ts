@@ -37,10 +37,35 @@ test("each attempt has a span, which is the parent of the handler's own", async 
     'keyspace.attempt': 2,
   });
   expect(done.parentSpanContext).toBeUndefined();
+  expect(done.links).toEqual([]);
   expect(query.parentSpanContext.spanId).toBe(done.spanContext().spanId);
   expect(failed.status).toEqual({ code: SpanStatusCode.ERROR });
   expect(failed.attributes).toMatchObject({ 'error.type': 'RangeError', 'keyspace.attempt': 1 });
   expect(JSON.stringify([failed.attributes, failed.events])).not.toContain('private');
+});
+
+test('each attempt links to the span in which the deadline was last set', async () => {
+  const spans = startTracing();
+  const { keys } = await deliver({}, ({ key, attempt }) => {
+    if (key === 'order:set' && attempt === 1) throw new Error('no luck');
+  });
+  const inSpan = (write) =>
+    trace.getTracer('app').startActiveSpan('request', async (span) => {
+      await write();
+      const { traceId, spanId } = span.spanContext();
+      return `${traceId} ${spanId}`;
+    });
+
+  await inSpan(() => keys.set('order:moved', '', { ttlMs: 3_600_000 }));
+  const [set, moved] = await Promise.all([
+    inSpan(() => keys.set('order:set', '', { ttlMs: 1 })),
+    inSpan(() => keys.expire('order:moved', { ttlMs: 1 })),
+  ]);
+  await until(() => spans().length === 4);
+
+  const links = spans().flatMap((span) => span.links);
+  const linked = links.map(({ context }) => `${context.traceId} ${context.spanId}`);
+  expect(linked.sort()).toEqual([set, set, moved].toSorted());
 });
 
 test('the span of a call that never returns ends at its time-out', async () => {
