@@ -156,6 +156,7 @@ export class Registry {
   async unregister(group: string): Promise<boolean> {
     const checkpoints = this.named(`heard:${group}/`).map((node) => `heard:${group}/${node}`);
     const fields = [`group:${group}`, `paused:${group}`, ...checkpoints];
+    if (!fields.some((field) => field in this.fields)) return false;
     const deleted = await this.revise(fields.map((field) => [field, '']));
     await this.propagated();
     return deleted > 0;
