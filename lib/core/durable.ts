@@ -7,6 +7,7 @@ import type { StandardSchema } from './schema.js';
 
 export const MAX_VALUE_BYTES = 1024 * 1024;
 export const MAX_ERROR_LENGTH = 1000;
+export const MAX_PAGE_SIZE = 1000;
 
 /** The classes of the events that change a key's deadline or a value that the ledger keeps. */
 export const WATCHED_CLASSES = 'g$hxe';

@@ -1,4 +1,5 @@
 import * as v from 'valibot';
+import { ENTRY_STATES, MAX_PAGE_SIZE } from './durable.js';
 import { KeyspaceError, messageOf, show } from './errors.js';
 import { Pattern } from './pattern.js';
 
@@ -25,6 +26,9 @@ export function optionsObject<Entries extends v.ObjectEntries>(entries: Entries)
 }
 
 export const groupName = text(/^[\w.:-]{1,100}$/, '1 to 100 letters, digits, "_", "-", "." or ":"');
+
+export const entryState = v.optional(v.picklist(ENTRY_STATES, `one of ${ENTRY_STATES.join(', ')}`));
+export const pageSize = wholeNumber(1, MAX_PAGE_SIZE);
 
 /** It begins the names of Nest events, where a dot or the word `keyspace` would be ambiguous. */
 export const connectionName = v.optional(

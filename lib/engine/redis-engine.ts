@@ -27,6 +27,7 @@ import { Sharing } from '../notifications/sharing/sharing.js';
 import { ShardingCheck } from '../redis/sharding-check.js';
 import { SingleTopology, type Topology } from '../redis/topology.js';
 import type { Engine, EngineContext, EngineStatus } from './engine.js';
+import { inspectNodes, type NodeReport } from './node-report.js';
 
 const LAST_WRITES_MS = 2000;
 
@@ -115,6 +116,11 @@ export class RedisEngine implements Engine {
       scanning: !!onTime?.isScanning || !!this.sharing?.isCatchingUp || host.isScanning,
       unattendedGroups: host.unattended,
     };
+  }
+
+  /** Asks every primary how it is set up. It needs no `start`. */
+  inspectNodes(timeoutMs: number): Promise<NodeReport[]> {
+    return inspectNodes(this.topology, timeoutMs);
   }
 
   async stop(): Promise<void> {

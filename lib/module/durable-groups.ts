@@ -3,14 +3,13 @@ import * as v from 'valibot';
 import { toBytes } from '../core/bytes.js';
 import {
   type DeadLetterPage,
-  ENTRY_STATES,
   type EntryPage,
   type EntryState,
   type GroupAdmin,
   type GroupStats,
 } from '../core/durable.js';
 import { ConnectionLifecycle } from './connection-lifecycle.js';
-import { groupName, optionsObject, parse, wholeNumber } from '../core/validation.js';
+import { entryState, groupName, optionsObject, pageSize, parse } from '../core/validation.js';
 
 /** Which page to read. */
 export interface PageOptions {
@@ -42,12 +41,12 @@ export interface EntryOptions extends PageOptions {
 
 const page = {
   cursor: v.optional(v.string("the previous page's cursor")),
-  limit: v.optional(wholeNumber(1, 1000), 100),
+  limit: v.optional(pageSize, 100),
 };
 const pageSchema = optionsObject(page);
 const isKey = (input: unknown) => typeof input === 'string' || Buffer.isBuffer(input);
 const entriesSchema = optionsObject({
-  state: v.optional(v.picklist(ENTRY_STATES, `one of ${ENTRY_STATES.join(', ')}`)),
+  state: entryState,
   key: v.optional(v.custom<string | Buffer>(isKey, 'a string or a Buffer')),
   ...page,
 });

@@ -1,0 +1,78 @@
+import { parseArgs } from 'node:util';
+import { KeyspaceError, messageOf, show } from '../core/errors.js';
+import { type Command, COMMANDS } from './commands.js';
+
+const STRING = { type: 'string' } as const;
+const FLAG = { type: 'boolean' } as const;
+
+const COMMON = {
+  url: STRING,
+  sentinel: STRING,
+  'tls-ca': STRING,
+  'tls-cert': STRING,
+  'tls-key': STRING,
+  prefix: STRING,
+  'key-prefix': STRING,
+  json: FLAG,
+  help: { ...FLAG, short: 'h' },
+};
+const OPTIONS = {
+  ...COMMON,
+  state: STRING,
+  limit: STRING,
+  cursor: STRING,
+  values: FLAG,
+  yes: FLAG,
+};
+
+const URL_START = /^(redis|valkey)s?:\/\//i;
+
+export type Options = ReturnType<typeof split>['values'];
+
+export interface CommandLine {
+  command: Command;
+  operands: string[];
+  options: Options;
+}
+
+/** Gives nothing if help is asked for. */
+export function parseCommandLine(args: string[]): CommandLine | undefined {
+  const { values: options, positionals } = split(args);
+  const [name, ...operands] = positionals;
+  if (options.help || name === 'help') return undefined;
+  // Errors quote what they received, and a URL may hold a password.
+  const { url: _, ...others } = options;
+  if ([...positionals, ...Object.values(others)].some((word) => URL_START.test(String(word)))) {
+    throw wrongUse('A URL belongs after --url, or in REDIS_URL');
+  }
+
+  if (!Object.hasOwn(COMMANDS, name)) {
+    const fault = name === undefined ? 'No command is given' : `There is no command ${show(name)}`;
+    throw wrongUse(`${fault}. Name one of ${Object.keys(COMMANDS).join(', ')}`);
+  }
+  const command = COMMANDS[name];
+  const required = command.operands.filter((operand) => !operand.startsWith('['));
+  if (operands.length < required.length || operands.length > command.operands.length) {
+    const expected = command.operands.join(' ') || 'no arguments';
+    throw wrongUse(`${name} takes ${expected}; received ${operands.length} arguments`);
+  }
+  const stray = (Object.keys(options) as (keyof Options)[]).find(
+    (option) => !(option in COMMON || command.options?.includes(option)),
+  );
+  if (stray) throw wrongUse(`${name} does not take --${stray}`);
+  return { command, operands, options };
+}
+
+function split(args: string[]) {
+  try {
+    return parseArgs({ args, options: OPTIONS, allowPositionals: true });
+  } catch (error) {
+    // An unknown option is quoted whole, and may have a URL joined to it, as in `--url:redis://`.
+    const [fault] = messageOf(error).split(/\.\s|\n/);
+    throw wrongUse(fault.replace(/('--?[\w-]*)[^']*:\/\/.*/, "$1'"));
+  }
+}
+
+function wrongUse(problem: string): KeyspaceError {
+  return new KeyspaceError('INVALID_INPUT', `${problem}. See --help`);
+}

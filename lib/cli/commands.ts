@@ -1,0 +1,128 @@
+import { toBytes } from '../core/bytes.js';
+import { MAX_PAGE_SIZE, type Progress } from '../core/durable.js';
+import { KeyspaceError, show } from '../core/errors.js';
+import { noSuchGroup } from '../core/group-errors.js';
+import { entryState, pageSize, parse } from '../core/validation.js';
+import type { RedisEngine } from '../engine/redis-engine.js';
+import type { Options } from './arguments.js';
+import { counted, entryDetails, entryJson, entryTable, groupTable, nodeTable } from './views.js';
+
+export interface Command {
+  /** As the help names them. One in brackets may be left out. */
+  operands: string[];
+  /** Beside those that all commands take. */
+  options?: (keyof Options)[];
+  run(context: Context, ...operands: string[]): Promise<Result>;
+}
+
+interface Context {
+  engine: RedisEngine;
+  options: Options;
+  progress: Progress;
+}
+
+interface Result {
+  json: unknown;
+  lines: string[];
+  /** Why the answer is incomplete. */
+  failure?: KeyspaceError;
+}
+
+/** After this long, `status` shows a primary that has not answered as down. */
+const CONNECT_MS = 3000;
+const PAGE_SIZE = '20';
+
+export const COMMANDS: Record<string, Command> = {
+  status: { operands: [], run: status },
+  entries: { operands: ['GROUP'], options: ['state', 'limit', 'cursor', 'values'], run: entries },
+  show: { operands: ['KEY'], options: ['values'], run: showKey },
+  retry: { operands: ['GROUP', '[ID]'], run: steer('retry', 'Queued', 'waiting retry') },
+  replay: { operands: ['GROUP', '[ID]'], run: steer('replay', 'Queued', 'dead letter') },
+  discard: { operands: ['GROUP', '[ID]'], options: ['yes'], run: discard },
+  pause: { operands: ['GROUP'], run: hold('pause', 'Paused') },
+  resume: { operands: ['GROUP'], run: hold('resume', 'Resumed') },
+  remove: { operands: ['GROUP'], options: ['yes'], run: remove },
+};
+
+async function status({ engine }: Context): Promise<Result> {
+  const nodes = await engine.inspectNodes(CONNECT_MS);
+  const problem = nodes.find((node) => node.problem)?.problem;
+  if (problem) {
+    const failure = new KeyspaceError('UNAVAILABLE', `The groups cannot be counted. ${problem}`);
+    return { json: { nodes }, lines: nodeTable(nodes), failure };
+  }
+  const names = await engine.groups.list();
+  const groups = await Promise.all(
+    names.map(async (group) => ({ group, ...(await engine.groups.stats(group)) })),
+  );
+  return { json: { nodes, groups }, lines: [...nodeTable(nodes), '', ...groupTable(groups)] };
+}
+
+async function entries({ engine, options }: Context, group: string): Promise<Result> {
+  const { limit = PAGE_SIZE } = options;
+  const size = /^\d+$/.test(limit) ? Number(limit) : limit;
+  const { items, cursor } = await engine.groups.entries(group, {
+    state: parse(entryState, options.state, 'entries', '--state'),
+    limit: parse(pageSize, size, 'entries', '--limit'),
+    cursor: options.cursor,
+    withValues: options.values,
+  });
+  const more = cursor === undefined ? [] : ['', `For the next page, add --cursor=${cursor}`];
+  return { json: { items: items.map(entryJson), cursor }, lines: [...entryTable(items), ...more] };
+}
+
+async function showKey({ engine, options }: Context, key: string): Promise<Result> {
+  const query = { key: toBytes(key), limit: MAX_PAGE_SIZE, withValues: options.values };
+  const pages = (await engine.groups.list()).map(async (group) => {
+    const { items } = await engine.groups.entries(group, query);
+    return items.map((item) => ({ group, ...item }));
+  });
+  const items = (await Promise.all(pages)).flat();
+  const none = `No group has an entry for ${show(key)}. It was handled, cancelled or never tracked.`;
+  return {
+    json: { items: items.map(entryJson) },
+    lines:
+      items.length > 0 ? items.flatMap((item) => ['', ...entryDetails(item)]).slice(1) : [none],
+  };
+}
+
+function steer(action: 'retry' | 'replay' | 'discard', done: string, kind: string) {
+  return async ({ engine, progress }: Context, group: string, id?: string): Promise<Result> => {
+    const count = await engine.groups[action](group, id, progress);
+    if (count === 0 && id !== undefined) {
+      const fault = `The group ${show(group)} has no ${kind} with the id ${show(id)}`;
+      throw new KeyspaceError('INVALID_INPUT', `${fault}. \`entries ${group}\` lists the ids`);
+    }
+    return { json: { group, count }, lines: [`${done} ${counted(count)} of ${group}.`] };
+  };
+}
+
+async function discard(context: Context, group: string, id?: string): Promise<Result> {
+  if (id === undefined && !context.options.yes) {
+    const { dead } = await context.engine.groups.stats(group);
+    throw unconfirmed(`all dead letters of ${show(group)} (${counted(dead)})`);
+  }
+  return steer('discard', 'Deleted', 'dead letter or waiting retry')(context, group, id);
+}
+
+function hold(action: 'pause' | 'resume', done: string) {
+  return async ({ engine }: Context, group: string): Promise<Result> => {
+    await engine.groups[action](group);
+    return { json: { group, paused: action === 'pause' }, lines: [`${done} ${group}.`] };
+  };
+}
+
+async function remove({ engine: { groups }, options }: Context, group: string): Promise<Result> {
+  if (!options.yes) {
+    const { scheduled, due, running, dead } = await groups.stats(group);
+    throw unconfirmed(
+      `the group ${show(group)} and its ${counted(scheduled + due + running + dead)}`,
+    );
+  }
+  if (!(await groups.remove(group))) throw noSuchGroup(group, await groups.list());
+  return { json: { group, removed: true }, lines: [`Removed ${group}.`] };
+}
+
+function unconfirmed(what: string): KeyspaceError {
+  return new KeyspaceError('INVALID_INPUT', `This would delete ${what}. Add --yes to go ahead`);
+}

@@ -1,0 +1,41 @@
+import { asKeyspaceError } from '../core/errors.js';
+import { parseCommandLine } from './arguments.js';
+import { connect } from './connect.js';
+import { HELP, PROGRAM } from './help.js';
+import { type Streams, Terminal } from './terminal.js';
+
+export interface Shell extends Streams {
+  env: Record<string, string | undefined>;
+}
+
+/** Runs one command. Gives the exit code: 0, 2 for wrong input, or 1 for any other failure. */
+export async function run(args: string[], shell: Shell): Promise<number> {
+  const terminal = new Terminal(shell);
+  try {
+    const line = parseCommandLine(args);
+    if (!line) {
+      terminal.print(HELP.split('\n'));
+      return 0;
+    }
+    const { command, operands, options } = line;
+    const engine = await connect(options, shell.env, (warning) => terminal.warn(warning));
+    const result = await command
+      .run({ engine, options, progress: (count) => terminal.progress(count) }, ...operands)
+      .finally(() => engine.close());
+    if (options.json) terminal.printJson(result.json);
+    else terminal.print(result.lines);
+    if (result.failure) throw result.failure;
+    return 0;
+  } catch (thrown) {
+    const { code, message } = asKeyspaceError(thrown);
+    terminal.warn(`${PROGRAM}: ${inShellTerms(message)}`);
+    return code === 'INVALID_INPUT' || code === 'NO_GROUP' ? 2 : 1;
+  }
+}
+
+/** The engine's errors name the module's services and options, which a shell does not have. */
+function inShellTerms(message: string): string {
+  return message
+    .replace(/^DurableGroups: /, '')
+    .replace(/`connection`( or `credentials`)?/g, 'the URL');
+}
