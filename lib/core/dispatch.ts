@@ -7,4 +7,7 @@ export interface Dispatch {
   /** With `skipsShared`, the caller decides which events `shared` handlers get here. */
   event(db: number, type: string, key: Bytes, fields?: string[], skipsShared?: boolean): void;
   sharedEvent(group: string, message: Message, turn: Turn): void;
+  /** Whether no plain handler or listener waits or runs. */
+  readonly isIdle: boolean;
+  idle(): Promise<void>;
 }

@@ -1,6 +1,7 @@
 import type { Dispatch } from '../core/dispatch.js';
 import type { DurableHandler, GroupAdmin, KeyStore } from '../core/durable.js';
 import type { KeyspaceError } from '../core/errors.js';
+import type { HandlerFailure } from '../core/events.js';
 import type { Interest } from '../core/interest.js';
 import type { MemoryBudget } from '../core/memory-budget.js';
 import type { Reporter } from '../core/reporter.js';
@@ -35,8 +36,8 @@ export interface EngineContext {
   db: number;
   /** For a write that comes before `start`, which may bring more groups. */
   durableHandlers(): readonly DurableHandler[];
-  /** Resolves when no non-durable handler or listener waits or runs. */
-  idle(): Promise<void>;
+  /** Tells the listener of every failed call, whichever part made the call. */
+  onFailure(listener: (failure: HandlerFailure) => void): void;
 }
 
 export type EngineFactory = (context: EngineContext) => Engine;

@@ -11,19 +11,22 @@ type Names = readonly (string | undefined)[];
 export function checkConnections(methods: readonly FoundMethod[], names: Names): void {
   for (const { name, declarations } of methods) {
     for (const connection of declarations.map(connectionOf)) {
-      if (names.some((known) => known === connection)) continue;
-      const choices = names.map((known) => (known ? show(known) : 'none')).join(' or ');
-      if (connection === undefined) {
-        throw invalid(name, `every connection has a name; pass ${choices} as \`connection\``);
-      }
-      // The module's option of the same name takes a URL, which may hold a password.
-      if (/[/@]/.test(show(connection))) {
-        throw invalid(name, `\`connection\` takes a name, not an address; pass ${choices}`);
-      }
-      const fix = `pass ${choices}, or import forRoot() with that \`name\``;
-      throw invalid(name, `no connection is named ${show(connection)}; ${fix}`);
+      if (!names.includes(connection as string)) throw unknownConnection(name, connection, names);
     }
   }
+}
+
+export function unknownConnection(subject: string, connection: unknown, names: Names): Error {
+  const choices = names.map((known) => (known ? show(known) : 'none')).join(' or ');
+  if (connection === undefined) {
+    return invalid(subject, `every connection has a name; pass ${choices} as \`connection\``);
+  }
+  // The module's option of the same name takes a URL, which may hold a password.
+  if (/[/@]/.test(show(connection))) {
+    return invalid(subject, `\`connection\` takes a name, not an address; pass ${choices}`);
+  }
+  const fix = `pass ${choices}, or import forRoot() with that \`name\``;
+  return invalid(subject, `no connection is named ${show(connection)}; ${fix}`);
 }
 
 /** A sentence for each handler that runs twice, or perhaps never. */

@@ -34,6 +34,10 @@ export class Dispatcher implements Dispatch {
     return this.stream.observed;
   }
 
+  get isIdle(): boolean {
+    return this.queues.isIdle && this.nestEvents.isIdle;
+  }
+
   /** Makes the queues and routes, and returns all that the server must send for them. */
   start({ plain, gap }: Handlers, listeners: readonly Interest[]): Interest[] {
     const { queues, invoker, router } = this;
@@ -77,7 +81,6 @@ export class Dispatcher implements Dispatch {
     for (const queue of this.gapQueues) queue.push('', gap);
   }
 
-  /** Resolves when no handler or listener waits or runs. */
   async idle(): Promise<void> {
     await this.queues.idle();
     await this.nestEvents.idle();

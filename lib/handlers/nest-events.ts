@@ -30,6 +30,10 @@ export class NestEvents {
     this.names = new Map(EVENT_TYPES.map((type) => [type, prefix + type]));
   }
 
+  get isIdle(): boolean {
+    return this.pending.size === 0;
+  }
+
   /** The emitter exists only once Nest has made all providers. */
   connect(emitter: EventEmitter2): void {
     this.emitter = emitter;
@@ -80,7 +84,7 @@ export class NestEvents {
 
   /** Resolves when the listeners that are running have ended. */
   async idle(): Promise<void> {
-    while (this.pending.size > 0) await Promise.all(this.pending);
+    while (!this.isIdle) await Promise.all(this.pending);
   }
 
   private listeners(): [name: string, listener: Listener][] {

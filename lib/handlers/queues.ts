@@ -27,6 +27,10 @@ export class Queues implements QueueOwner, EventStore {
     return this.overflowFrom !== undefined;
   }
 
+  get isIdle(): boolean {
+    return this.queues.every((queue) => queue.isIdle);
+  }
+
   create<Event>(handler: Handler<Event>): HandlerQueue<Event> {
     const queue = new HandlerQueue(handler, this);
     this.queues.push(queue);
@@ -68,7 +72,7 @@ export class Queues implements QueueOwner, EventStore {
       this.reporter.changed();
       this.reporter.gap({ reason: 'overflow', from, to: new Date() });
     }
-    if (this.idleWaiters.length > 0 && this.queues.every((queue) => queue.isIdle)) {
+    if (this.idleWaiters.length > 0 && this.isIdle) {
       for (const resolve of this.idleWaiters.splice(0)) resolve();
     }
   }

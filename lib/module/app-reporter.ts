@@ -12,6 +12,7 @@ import { FailureLog } from './failure-log.js';
 export class AppReporter implements Reporter {
   readonly nestEvents: NestEvents;
   readonly gaps = new Subject<KeyspaceGap>();
+  readonly failures = new Subject<HandlerFailure>();
   readonly changes = new Subject<void>();
   /** What error and status events carry to name the connection. */
   readonly label: { connection?: string };
@@ -52,8 +53,9 @@ export class AppReporter implements Reporter {
   failure(failure: HandlerFailure): void {
     this.counters.errors++;
     this.failureLog.add(failure);
-    if (failure.handler === ERROR_EVENT) return;
-    this.nestEvents.emit(ERROR_EVENT, { ...failure, ...this.label });
+    const labelled = { ...failure, ...this.label };
+    this.failures.next(labelled);
+    if (failure.handler !== ERROR_EVENT) this.nestEvents.emit(ERROR_EVENT, labelled);
   }
 
   malformed(): void {

@@ -112,7 +112,7 @@ export class ConnectionLifecycle {
       db,
       dispatch: dispatcher,
       durableHandlers: () => resolveHandlers(this.methods(), db).durable,
-      idle: () => dispatcher.idle(),
+      onFailure: (listener) => void reporter.failures.subscribe(listener),
     };
   }
 

@@ -6,8 +6,10 @@ import type { ExpiredValue, GapReason, HandlerFailure, ValueBuffer } from '../co
 import { textOfValue } from '../core/values.js';
 import type { Definition } from '../durable/groups/definitions.js';
 import { ENGINE_FACTORY, type EngineFactory } from '../engine/engine.js';
-import type { KeyPattern } from '../handlers/decorators.js';
+import { unknownConnection } from '../handlers/app-checks.js';
+import type { ConnectionOptions, KeyPattern } from '../handlers/decorators.js';
 import {
+  connectionName,
   groupName,
   invalid,
   optionsObject,
@@ -15,20 +17,21 @@ import {
   patternOf,
   wholeNumber,
 } from '../core/validation.js';
+import { ManualClock } from './manual-clock.js';
 import { MemoryEngine } from './memory-engine.js';
 
 /** The options of `new KeyspaceTester()`. */
 export interface KeyspaceTesterOptions {
   /**
    * Durable groups of other apps, by name, with their patterns. An app that calls `ExpiringKeys`
-   * without a handler of its own needs them.
+   * without a handler of its own needs them. One on a named connection is `{ pattern, connection }`.
    * @default none
    */
-  groups?: Record<string, KeyPattern>;
+  groups?: Record<string, KeyPattern | ({ pattern: KeyPattern } & ConnectionOptions)>;
 }
 
 /** The options of `KeyspaceTester.expire()`. */
-export interface ExpireOptions {
+export interface ExpireOptions extends ConnectionOptions {
   /**
    * What durable handlers get as `event.value`.
    * @default what `ExpiringKeys` stored, if it did
@@ -42,7 +45,7 @@ export interface ExpireOptions {
 }
 
 /** The options of `KeyspaceTester.emit()`. */
-export interface EmitOptions {
+export interface EmitOptions extends ConnectionOptions {
   /**
    * The key's database.
    * @default the connection's
@@ -76,18 +79,25 @@ const db = v.optional(wholeNumber(0));
 const date = v.optional(
   v.custom<Date>((input) => Number.isFinite((input as Date | null)?.getTime?.()), 'a valid Date'),
 );
+const connection = connectionName;
+const pattern = v.union([v.string(), v.array(v.string())]);
 const schemas = {
   options: optionsObject({
     groups: v.optional(
       v.record(
         groupName,
-        v.union([v.string(), v.array(v.string())], "a glob such as 'order:*', or a list of them"),
+        v.union(
+          [pattern, optionsObject({ pattern, connection })],
+          "a glob such as 'order:*', or a list of them",
+        ),
         "an object such as { 'close-orders': 'order:*' }",
       ),
       {},
     ),
   }),
+  get: optionsObject({ connection }),
   expire: optionsObject({
+    connection,
     db,
     value: v.optional(
       v.union(
@@ -101,6 +111,7 @@ const schemas = {
     ),
   }),
   emit: optionsObject({
+    connection,
     db,
     fields: v.optional(v.array(v.string('a string'), 'a list of strings')),
   }),
@@ -109,7 +120,7 @@ const schemas = {
     "an event of Redis such as 'del' or 'hset', or one of a module such as 'json.set'",
   ),
   reason: v.picklist(GAP_REASONS, `one of ${GAP_REASONS.join(', ')}`),
-  period: optionsObject({ from: date, to: date }),
+  period: optionsObject({ from: date, to: date, connection }),
 };
 
 /**
@@ -117,14 +128,27 @@ const schemas = {
  * The methods that cause events resolve when the handlers have ended.
  */
 export class KeyspaceTester {
-  private readonly otherGroups: Definition[];
-  private engine: MemoryEngine | undefined;
+  private readonly otherGroups: { connection?: string; definition: Definition }[];
+  /** One for each of the app's connections, by name. */
+  private readonly engines = new Map<string | undefined, MemoryEngine>();
+  private clock = new ManualClock();
+  private failures: HandlerFailure[] = [];
 
   constructor(options: KeyspaceTesterOptions = {}) {
     const { groups } = parse(schemas.options, options, 'KeyspaceTester');
-    this.otherGroups = Object.entries(groups).map(([group, sources]) => {
-      const patterns = [sources].flat().map((source) => patternOf(source, 'KeyspaceTester').source);
-      return { group, patterns, value: true, watch: true, beforeMs: 0, isRetired: false };
+    this.otherGroups = Object.entries(groups).map(([group, given]) => {
+      const { pattern, connection } =
+        typeof given === 'string' || Array.isArray(given) ? { pattern: given } : given;
+      const patterns = [pattern].flat().map((source) => patternOf(source, 'KeyspaceTester').source);
+      const definition = {
+        group,
+        patterns,
+        value: true,
+        watch: true,
+        beforeMs: 0,
+        isRetired: false,
+      };
+      return { connection, definition };
     });
   }
 
@@ -132,19 +156,35 @@ export class KeyspaceTester {
   attach<Builder>(builder: {
     overrideProvider(token: unknown): { useValue(value: unknown): Builder };
   }): Builder {
-    const createEngine: EngineFactory = (context) =>
-      (this.engine = new MemoryEngine(context, this.otherGroups));
+    const clock = (this.clock = new ManualClock());
+    const failures: HandlerFailure[] = (this.failures = []);
+    this.engines.clear();
+    const createEngine: EngineFactory = (context) => {
+      const { name } = context.options;
+      const groups = this.otherGroups.filter(({ connection }) => connection === name);
+      const engine = new MemoryEngine(
+        context,
+        clock,
+        groups.map(({ definition }) => definition),
+      );
+      context.onFailure((failure) => failures.push(failure));
+      this.engines.set(name, engine);
+      return engine;
+    };
     return builder.overrideProvider(ENGINE_FACTORY).useValue(createEngine);
   }
 
   /** Every failed call of a handler or listener so far, oldest first. */
   get errors(): HandlerFailure[] {
-    return [...this.started('errors').failures];
+    this.checkStarted('errors');
+    return [...this.failures];
   }
 
   /** The key as `ExpiringKeys` left it, or `undefined` if it has expired or was never set. */
-  get(key: string | Buffer): StoredKey | undefined {
-    const stored = this.started('get()').keys.peek(keyBytes('get()', key));
+  get(key: string | Buffer, options: ConnectionOptions = {}): StoredKey | undefined {
+    this.checkStarted('get()');
+    const { connection } = parse(schemas.get, options, 'KeyspaceTester.get()');
+    const stored = this.engineOf('get()', connection).keys.peek(keyBytes('get()', key));
     return (
       stored && { value: textOfValue(stored.value) as string, expiresAt: new Date(stored.deadline) }
     );
@@ -152,25 +192,26 @@ export class KeyspaceTester {
 
   /** The time on the clock of deadlines, for `{ at }`. From this call on only `advance()` moves it. */
   now(): Date {
-    return new Date(this.started('now()').clock.freeze());
+    this.checkStarted('now()');
+    return new Date(this.clock.freeze());
   }
 
   /** Expires a key now, for durable and other handlers alike. It need not have been set. */
   async expire(key: string | Buffer, options: ExpireOptions = {}): Promise<void> {
-    const engine = this.running('expire()');
-    const { db, value } = parse(schemas.expire, options, 'KeyspaceTester.expire()');
+    const { db, value, connection } = parse(schemas.expire, options, 'KeyspaceTester.expire()');
+    const engine = this.running('expire()', connection);
     engine.expire(keyBytes('expire()', key), bytesOf(value), db);
-    await engine.settled();
+    await this.settled();
   }
 
   /** Sends an event as Redis would. It changes no key, except that `'expired'` is `expire()`. */
   async emit(type: KeyEventType, key: string | Buffer, options: EmitOptions = {}): Promise<void> {
-    const engine = this.running('emit()');
     parse(schemas.type, type, 'KeyspaceTester.emit()', 'the event');
-    const { db, fields } = parse(schemas.emit, options, 'KeyspaceTester.emit()');
+    const { db, fields, connection } = parse(schemas.emit, options, 'KeyspaceTester.emit()');
+    const engine = this.running('emit()', connection);
     if (type === 'expired') engine.expire(keyBytes('emit()', key), undefined, db);
     else engine.emit(type, keyBytes('emit()', key), db, fields);
-    await engine.settled();
+    await this.settled();
   }
 
   /**
@@ -180,30 +221,39 @@ export class KeyspaceTester {
    */
   async gap(
     reason: GapReason = 'disconnected',
-    period: { from?: Date; to?: Date } = {},
+    period: { from?: Date; to?: Date } & ConnectionOptions = {},
   ): Promise<void> {
-    const engine = this.running('gap()');
     const subject = 'KeyspaceTester.gap()';
     parse(schemas.reason, reason, subject, 'the reason');
-    const { to = new Date(), from = to } = parse(schemas.period, period, subject, 'the period');
-    engine.gap({ reason, from, to });
-    await engine.settled();
+    const {
+      to = new Date(),
+      from = to,
+      connection,
+    } = parse(schemas.period, period, subject, 'the period');
+    this.running('gap()', connection).gap({ reason, from, to });
+    await this.settled();
   }
 
   /** Moves the clock of deadlines and retries by that many milliseconds. Nothing else moves it. */
   async advance(ms: number): Promise<void> {
-    const engine = this.running('advance()');
+    this.checkStarted('advance()');
+    if ([...this.engines.values()].every(({ phase }) => phase === 'stopped'))
+      throw stopped('advance()');
     parse(wholeNumber(0), ms, 'KeyspaceTester.advance()', 'ms');
-    await engine.clock.advance(ms, () => engine.settled());
+    await this.clock.advance(ms, () => this.settled());
   }
 
   /** Resolves when no handler waits or runs, for events that the app itself caused. */
   async settled(): Promise<void> {
-    await this.started('settled()').settled();
+    this.checkStarted('settled()');
+    const engines = [...this.engines.values()];
+    // Handlers of any kind and connection can give each other work.
+    do await Promise.all(engines.map((engine) => engine.idle()));
+    while (!engines.every(({ isIdle }) => isIdle));
   }
 
-  private started(member: string): MemoryEngine {
-    if (this.engine && this.engine.phase !== 'booting') return this.engine;
+  private checkStarted(member: string): void {
+    if ([...this.engines.values()].some(({ phase }) => phase !== 'booting')) return;
     throw new KeyspaceError(
       'UNAVAILABLE',
       `KeyspaceTester.${member}: the app has not started. Pass attach() a testing module that ` +
@@ -211,11 +261,22 @@ export class KeyspaceTester {
     );
   }
 
-  private running(member: string): MemoryEngine {
-    const engine = this.started(member);
-    if (engine.phase === 'running') return engine;
-    throw new KeyspaceError('UNAVAILABLE', `KeyspaceTester.${member}: the app has stopped`);
+  private engineOf(member: string, connection: string | undefined): MemoryEngine {
+    const engine = this.engines.get(connection);
+    if (engine) return engine;
+    throw unknownConnection(`KeyspaceTester.${member}`, connection, [...this.engines.keys()]);
   }
+
+  private running(member: string, connection: string | undefined): MemoryEngine {
+    this.checkStarted(member);
+    const engine = this.engineOf(member, connection);
+    if (engine.phase === 'running') return engine;
+    throw stopped(member);
+  }
+}
+
+function stopped(member: string): KeyspaceError {
+  return new KeyspaceError('UNAVAILABLE', `KeyspaceTester.${member}: the app has stopped`);
 }
 
 function keyBytes(member: string, key: string | Buffer): Bytes {

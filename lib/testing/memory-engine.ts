@@ -1,20 +1,18 @@
 import { type Bytes, toBytes } from '../core/bytes.js';
 import type { DurableHandler, GroupAdmin } from '../core/durable.js';
-import type { HandlerFailure, KeyspaceGap, ValueBuffer } from '../core/events.js';
+import type { KeyspaceGap, ValueBuffer } from '../core/events.js';
 import type { Interest } from '../core/interest.js';
 import { Lifetime } from '../core/lifetime.js';
 import { Admin } from '../durable/groups/admin.js';
 import { type Definition, definitionOf } from '../durable/groups/definitions.js';
 import { startWorkers, type Worker } from '../durable/worker/worker.js';
 import type { Engine, EngineContext, EngineStatus } from '../engine/engine.js';
-import { ManualClock } from './manual-clock.js';
+import type { ManualClock } from './manual-clock.js';
 import { MemoryStore } from './memory-store.js';
 
 /** Stands in for Redis: the real workers on a store in memory, and the events that keys cause. */
 export class MemoryEngine implements Engine {
   phase: 'booting' | 'running' | 'stopped' = 'booting';
-  readonly clock = new ManualClock();
-  readonly failures: HandlerFailure[] = [];
   readonly keys: MemoryStore;
   readonly groups: GroupAdmin;
   private readonly life = new Lifetime();
@@ -24,16 +22,11 @@ export class MemoryEngine implements Engine {
 
   constructor(
     private readonly context: EngineContext,
+    clock: ManualClock,
     otherGroups: readonly Definition[],
   ) {
-    const { reporter } = context;
-    const report = reporter.failure.bind(reporter);
-    reporter.failure = (failure) => {
-      this.failures.push(failure);
-      report(failure);
-    };
     this.ownPrefix = toBytes(context.options.prefix);
-    this.keys = new MemoryStore(this.clock, this.ownPrefix, (type, key) => this.emit(type, key));
+    this.keys = new MemoryStore(clock, this.ownPrefix, (type, key) => this.emit(type, key));
     this.groups = new Admin(this.keys);
     for (const group of [...context.durableHandlers().map(definitionOf), ...otherGroups]) {
       this.keys.register(group);
@@ -66,12 +59,14 @@ export class MemoryEngine implements Engine {
     if (this.isListening) this.context.reporter.gap(gap);
   }
 
-  /** Durable and other handlers can give each other work. */
-  async settled(): Promise<void> {
-    do {
-      await this.drained();
-      await this.context.idle();
-    } while (this.workers.some(({ isIdle }) => !isIdle));
+  get isIdle(): boolean {
+    return this.context.dispatch.isIdle && this.workers.every(({ isIdle }) => isIdle);
+  }
+
+  /** Resolves when the present work has ended, which may have caused more. */
+  async idle(): Promise<void> {
+    await this.drained();
+    await this.context.dispatch.idle();
   }
 
   status(): EngineStatus {
