@@ -34,7 +34,7 @@ export interface EngineContext {
   budget: MemoryBudget;
   /** The connection's database. */
   db: number;
-  /** For a write that comes before `start`, which may bring more groups. */
+  /** For writes, which may come before `start`. The same array until `register()` adds a handler. */
   durableHandlers(): readonly DurableHandler[];
   /** Tells the listener of every failed call, whichever part made the call. */
   onFailure(listener: (failure: HandlerFailure) => void): void;

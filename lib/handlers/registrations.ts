@@ -13,6 +13,10 @@ export class Registrations {
 
   constructor(private readonly connection: string | undefined) {}
 
+  get count(): number {
+    return this.byName.size;
+  }
+
   get methods(): FoundMethod[] {
     return [...this.byName.values()];
   }

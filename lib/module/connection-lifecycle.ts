@@ -40,6 +40,7 @@ export class ConnectionLifecycle {
   private readonly budget: MemoryBudget;
   private readonly queues: Queues;
   private readonly life = new Lifetime();
+  private declared: { registered: number; handlers: DurableHandler[] } | undefined;
   private opened: Engine | undefined;
   private telemetry: Telemetry | undefined;
   private stopping: Promise<void> | undefined;
@@ -111,9 +112,17 @@ export class ConnectionLifecycle {
       budget,
       db,
       dispatch: dispatcher,
-      durableHandlers: () => resolveHandlers(this.methods(), db).durable,
+      durableHandlers: () => this.durableHandlers(),
       onFailure: (listener) => void reporter.failures.subscribe(listener),
     };
+  }
+
+  private durableHandlers(): DurableHandler[] {
+    const registered = this.registrations.count;
+    if (this.declared?.registered !== registered) {
+      this.declared = { registered, handlers: resolveHandlers(this.methods(), this.db).durable };
+    }
+    return this.declared.handlers;
   }
 
   /** The app's methods, each with only the decorators that pick this connection. */

@@ -25,6 +25,7 @@ describe('register()', () => {
           calls.push([tenant, params.id]),
         );
       }
+      await keys.set('zeta:1', '', { ttlMs: 60_000 });
       subscriber.register('audit', OnKeySet('acme:*'), ({ key }) => calls.push(['audit', key]));
     });
     const early = recorder(OnKeyExpired('early:*', { durable: { group: 'early' } }));

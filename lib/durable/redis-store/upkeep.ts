@@ -153,11 +153,9 @@ export class Upkeep {
   }
 
   private takeOwn(): readonly DurableHandler[] {
-    if (!this.own) {
-      this.own = this.settings.handlers();
-      this.ledger.registry.setOwn(this.own, this.settings.isWorker);
-    }
-    return this.own;
+    const own = this.settings.handlers();
+    if (own !== this.own) this.ledger.registry.setOwn(own, this.settings.isWorker);
+    return (this.own = own);
   }
 
   private async askServers(): Promise<void> {
