@@ -33,7 +33,7 @@ export async function connect(
     options,
     db: resolveConnection(connection).db,
     budget: new MemoryBudget(options.memoryBudgetBytes),
-    dispatch: { event: ignore, sharedEvent: ignore },
+    dispatch: { event: ignore, sharedEvent: ignore, isIdle: true, idle: async () => undefined },
     reporter: {
       gap: ignore,
       failure: ignore,
@@ -44,7 +44,7 @@ export async function connect(
       warnOnce: warn,
     },
     durableHandlers: () => [],
-    idle: () => Promise.resolve(),
+    onFailure: ignore,
   });
 }
 
