@@ -57,6 +57,17 @@ async function runBundled(app) {
   await runOnServer(folder, ['node', 'main.js']);
 }
 
+/** Starts the app, and then steers the group that it has registered. An unknown one would fail. */
+async function runAppAndCommand(app) {
+  const server = await RedisServer.start();
+  const env = { REDIS_URL: server.url };
+  run(app, ['npm', 'run', '--silent', 'start'], env);
+  for (const words of ['pause close-orders', 'status', 'resume close-orders']) {
+    run(app, ['npm', 'exec', '--no', '--', PACKAGE, ...words.split(' ')], env);
+  }
+  await server.stop();
+}
+
 /** A repository of the working tree, so that changes count before they are committed. */
 function createRepository() {
   const repository = join(scratch.path, 'repository');
@@ -74,7 +85,8 @@ try {
   const [esm, cjs] = ['nest-12-esm', 'nest-11-cjs'].map(createApp);
   for (const [nest, app] of Object.entries({ 11: cjs, 12: esm })) {
     npm(app, ...installArguments(nest, tarball));
-    await runScripts(app, 'build', 'start', 'test');
+    await runScripts(app, 'build', 'test');
+    await runAppAndCommand(app);
     for (const first of ['app', 'library'])
       await runOnServer(app, ['node', 'mixed/app.mjs', first]);
   }
