@@ -1,11 +1,16 @@
+import { execFile } from 'node:child_process';
 import { setTimeout as pause } from 'node:timers/promises';
-import { isDeepStrictEqual } from 'node:util';
+import { fileURLToPath } from 'node:url';
+import { isDeepStrictEqual, promisify } from 'node:util';
 import { fillKeys, RedisServer, until } from '../../test/support/index.js';
+import { ShopProcess, WAIT } from './shop-process.js';
 
 const OTHER_KEYS = 100_000;
 const ORDERS = 50;
-const COUPONS = 100;
-const WAIT = { timeoutMs: 30_000, intervalMs: 50 };
+export const REMIND_BEFORE_MS = 1500;
+
+const PROGRAM = 'nestjs-keyspace-notifications';
+const BIN = fileURLToPath(new URL('../../dist/esm/cli/main.js', import.meta.url));
 
 const times = (count, make) => Promise.all(Array.from({ length: count }, (_, i) => make(i)));
 const say = (text) => console.log(`   ${text}`);
@@ -15,11 +20,19 @@ function check(isTrue, failure) {
   if (!isTrue) throw new Error(failure);
 }
 
+/** Runs the package's command as a process of its own, and shows what it prints. */
+async function command(redis, ...words) {
+  const env = { ...process.env, REDIS_URL: redis.url };
+  const { stdout } = await promisify(execFile)(process.execPath, [BIN, ...words], { env });
+  for (const line of [`$ ${PROGRAM} ${words.join(' ')}`, ...stdout.trimEnd().split('\n')])
+    say(`  ${line}`);
+}
+
 function placeOrders(shop, payWithinMs) {
   return times(ORDERS, (i) => shop.post('/orders', { items: ['tea', `cup ${i}`], payWithinMs }));
 }
 
-/** Reads only the shop's records: a read of the expiring key would itself expire it. */
+/** Waits until the orders are closed, and gives their records. */
 async function closed(shop, orders) {
   const records = [];
   for (const { id, items } of orders) {
@@ -71,32 +84,69 @@ export async function onTime({ shop, redis }) {
   say(`had heard of ${heardInTime} of ${ORDERS} a second after the last deadline.`);
 }
 
-export async function eviction({ shop, redis }) {
-  const codes = await times(COUPONS, async (i) => {
-    await redis.call('SET', `coupon:C${i}`, 10, 'EX', 600);
-    await shop.get(`/coupons/C${i}`);
-    return `C${i}`;
-  });
-  const used = Number(/used_memory:(\d+)/.exec(await redis.call('INFO', 'memory'))[1]);
-  const limit = Math.round(0.8 * used);
-  await redis.call('CONFIG', 'SET', 'maxmemory', limit);
-  say(
-    `The shop caches ${COUPONS} coupons. Then maxmemory drops to ${(limit / 1e6).toFixed(1)} MB.`,
-  );
-  const missing = async () => {
-    const exists = await times(COUPONS, (i) => redis.call('EXISTS', `coupon:${codes[i]}`));
-    return codes.filter((_, i) => !exists[i]);
-  };
-  await until(async () => (await missing()).length > 0, { ...WAIT, message: 'an eviction' });
-  await redis.call('CONFIG', 'SET', 'maxmemory', 0);
+export async function reminder({ shop, redis }) {
+  const ttlMs = 2 * REMIND_BEFORE_MS;
+  await redis.call('SET', 'coupon:SPRING', 10, 'PX', ttlMs);
+  const start = performance.now();
+  const elapsed = () => `${((performance.now() - start) / 1000).toFixed(1)} s`;
+  say(`Another service writes coupon:SPRING, with a TTL of ${ttlMs / 1000} s.`);
 
-  const evicted = await missing();
-  const isHeard = (code) => shop.log.some((line) => line.includes(`${code} was evicted`));
-  await until(() => evicted.every(isHeard), { ...WAIT, message: 'the eviction handler' });
-  for (const code of evicted) {
-    check((await shop.get(`/coupons/${code}`)).code === 404, `Coupon ${code} is still cached`);
-  }
-  say(`Redis evicted ${evicted.length} of them. @OnKeyEvicted took each out of the cache.`);
+  await shop.logs('Reminder: coupon SPRING');
+  say(`After ${elapsed()}, @OnKeyExpiring reminds the customer.`);
+  await shop.logs('Coupon SPRING expired');
+  say(`After ${elapsed()}, @OnKeyExpired takes the coupon out of the shop's memory.`);
+  check(shop.logged('Reminder: coupon SPRING').length === 1, 'The reminder was repeated');
+}
+
+export async function eviction({ shop, cache, env }) {
+  await shop.get('/');
+  const second = new ShopProcess(env);
+  await second.start();
+  say('A second instance starts. The home page lies on a second server, with allkeys-lru.');
+
+  let evictions = 0;
+  const subscriber = cache.client().on('message', (_, type) => type === 'evicted' && evictions++);
+  await subscriber.subscribe('__keyspace@0__:page:home');
+  let written = 0;
+  const isEvicted = async () => {
+    await times(50, () => cache.call('SET', `other:${written++}`, Buffer.alloc(10_000)));
+    await subscriber.ping();
+    return evictions > 0;
+  };
+  await until(isEvicted, { ...WAIT, message: 'an eviction' });
+  say(`After ${written} other writes, Redis evicts page:home.`);
+
+  const repairs = () => [shop, second].map((one) => one.logged('home page was evicted').length);
+  const total = () => repairs()[0] + repairs()[1];
+  await until(() => total() >= evictions, { ...WAIT, message: 'the repair' });
+  // A shutdown lets handlers finish, so a call too many would be in the log after it.
+  await second.kill('SIGTERM');
+  check(total() === evictions, `${evictions} evictions caused ${total()} repairs`);
+  check(await cache.call('EXISTS', 'page:home'), 'The home page is not back');
+  say(`A shared handler puts it back. Calls on the two instances: ${repairs().join(' and ')}.`);
+}
+
+export async function failingOrder({ shop, redis }) {
+  const order = await shop.post('/orders', { items: ['tea'] }, { 'x-correlation-id': 'req-7' });
+  const { id, remainingMs } = order;
+  say(`The request req-7 places an order, with ${Math.round(remainingMs / 60_000)} minutes left.`);
+
+  const record = `record:${id}`;
+  const backup = await redis.admin.dumpBuffer(record);
+  await redis.call('SET', record, 'damaged');
+  await redis.call('PEXPIRE', `order:${id}`, 100);
+  const isFailing = async () => (await shop.get(`/support/orders/${id}`)).body.items[0]?.error;
+  await until(isFailing, { ...WAIT, message: 'the order to fail' });
+  say('Its record in the database is damaged, and its time runs out. Closing it fails.');
+  await command(redis, 'show', `order:${id}`);
+
+  await redis.call('RESTORE', record, 0, backup, 'REPLACE');
+  say('The record is restored. There is no need to wait for the next attempt:');
+  await command(redis, 'retry', 'close-orders');
+  await closed(shop, [order]);
+  await shop.logs(`[req-7] Closed order ${id}`);
+  say("The shop's log has the order's whole story under the id of its request:");
+  for (const line of shop.logged('[req-7]')) say(`  ${line}`);
 }
 
 export async function redisRestart({ shop, redis }) {
@@ -119,8 +169,7 @@ export async function redisRestart({ shop, redis }) {
   say(`@OnKeyspaceGap got "${reason}". The shop closed ${length} of ${ORDERS}.`);
 
   await redis.call('SET', 'coupon:LATER', 10, 'PX', 100);
-  const isHeard = () => shop.log.some((line) => line.includes('Coupon LATER expired'));
-  await until(isHeard, { ...WAIT, message: 'the coupon to expire' });
+  await shop.logs('Coupon LATER expired');
   say('A coupon that expired afterwards reached its plain @OnKeyExpired handler.');
 }
 
@@ -136,7 +185,7 @@ export async function crash({ shop, redis }) {
   const isGone = async () => !(await redis.call('EXISTS', ...orders.map((o) => `order:${o.id}`)));
   await until(isGone, { ...WAIT, message: 'the keys to expire' });
   say('The deadline passes, and the keys are gone from Redis. The shop starts again.');
-  await shop.start(redis.url);
+  await shop.start();
 
   const records = await closed(shop, unpaid);
   const missed = records.filter(({ closedAt }) => Date.parse(closedAt) > killedAt);

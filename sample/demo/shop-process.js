@@ -6,6 +6,8 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { killOnOwnExit, onCleanup, reservePort, until } from '../../test/support/index.js';
 
+export const WAIT = { timeoutMs: 30_000, intervalMs: 20 };
+
 const cwd = fileURLToPath(new URL('..', import.meta.url));
 
 /** The shop as a process of its own, which the demo can only reach by HTTP and signals. */
@@ -14,6 +16,12 @@ export class ShopProcess {
   log = [];
   #child;
   #port;
+  #env;
+
+  /** @param {Record<string, string | number>} env What src/config.ts reads. */
+  constructor(env) {
+    this.#env = env;
+  }
 
   static async compile() {
     const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
@@ -21,9 +29,9 @@ export class ShopProcess {
     await promisify(execFile)(process.execPath, args, { cwd });
   }
 
-  async start(redisUrl) {
+  async start() {
     this.#port ??= (await reservePort()).port;
-    const env = { ...process.env, REDIS_URL: redisUrl, PORT: this.#port, NO_COLOR: '1' };
+    const env = { ...process.env, ...this.#env, PORT: this.#port, NO_COLOR: '1' };
     const child = (this.#child = spawn(process.execPath, ['dist/main.js'], { cwd, env }));
     killOnOwnExit(child);
     onCleanup(() => child.kill('SIGKILL'));
@@ -39,8 +47,20 @@ export class ShopProcess {
     await once(this.#child, 'close');
   }
 
+  /** The messages that it has logged with that text in them, without Nest's preamble. */
+  logged(text) {
+    return this.log
+      .filter((line) => line.includes(text))
+      .map((line) => line.replace(/^.*?\[Shop\] /, ''));
+  }
+
+  /** Waits for the first such message. */
+  logs(text) {
+    return until(() => this.logged(text)[0], { ...WAIT, message: `the shop to log "${text}"` });
+  }
+
   async healthIs(code) {
-    const options = { timeoutMs: 30_000, intervalMs: 50, message: `/health to answer ${code}` };
+    const options = { ...WAIT, message: `/health to answer ${code}` };
     await until(async () => (await this.get('/health')).code === code, options);
   }
 
@@ -48,8 +68,8 @@ export class ShopProcess {
     return this.#request(path);
   }
 
-  async post(path, content = {}) {
-    const headers = { 'content-type': 'application/json' };
+  async post(path, content = {}, moreHeaders = {}) {
+    const headers = { 'content-type': 'application/json', ...moreHeaders };
     const init = { method: 'POST', headers, body: JSON.stringify(content) };
     const { code, body } = await this.#request(path, init);
     if (code >= 300) throw new Error(`POST ${path} answered ${code}: ${body.message}`);

@@ -3,7 +3,7 @@ import { Redis } from 'ioredis';
 import { REDIS_URL } from './config.js';
 import type { Order, Outcome } from './order.js';
 
-/** The shop's own records. Yours may be in SQL; these are in Redis so that one server is enough. */
+/** The shop's own records. Yours may be in SQL; these are in Redis so that the demo needs no other. */
 @Injectable()
 export class Database implements OnApplicationShutdown {
   private readonly logger = new Logger(Database.name);

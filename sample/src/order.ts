@@ -1,5 +1,17 @@
+import { z } from 'zod';
+
+export const CLOSE_ORDERS = 'close-orders';
+
+export const orderKey = (id: string) => `order:${id}`;
+
+/** The value of an unpaid order's key. */
+export const PendingOrder = z.object({ items: z.array(z.string()), correlationId: z.string() });
+export type PendingOrder = z.infer<typeof PendingOrder>;
+
 /** How an order ended. A closed one names the items that went back on the shelf. */
 export type Outcome =
   { status: 'paid' } | { status: 'closed'; released: string[]; dueAt: string; closedAt: string };
 
-export type Order = { id: string; items: string[] } & (Outcome | { status: 'unpaid' });
+type Unpaid = { status: 'unpaid'; payBy?: Date; remainingMs?: number };
+
+export type Order = { id: string; items: string[] } & (Outcome | Unpaid);

@@ -1,4 +1,7 @@
+import { ExpiringKeys } from 'nestjs-keyspace-notifications';
 import { type Shop, startShop } from './shop.js';
+
+const HOUR = 3_600_000;
 
 let shop: Shop;
 
@@ -19,6 +22,16 @@ test('a coupon stays in the cache when another expires', async () => {
 test('an expired coupon is forgotten', async () => {
   await shop.keyspace.expire('coupon:TEA');
   expect(await shop.get('/coupons/TEA')).toMatchObject({ code: 404 });
+});
+
+test('a reminder comes an hour before a coupon runs out', async () => {
+  const reminders = () => shop.log.filter((line) => line.includes('Reminder: coupon CUP'));
+  await shop.app.get(ExpiringKeys).set('coupon:CUP', '10', { ttlMs: 3 * HOUR });
+
+  await shop.keyspace.advance(2 * HOUR - 1);
+  expect(reminders()).toHaveLength(0);
+  await shop.keyspace.advance(1);
+  expect(reminders()).toHaveLength(1);
 });
 
 test('an evicted coupon is forgotten', async () => {

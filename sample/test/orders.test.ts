@@ -9,7 +9,8 @@ const order = async () => (await shop.get(`/orders/${id}`)).body;
 
 beforeEach(async () => {
   shop = await startShop();
-  id = (await shop.post('/orders', { items: ['tea', 'cup'] })).body.id as string;
+  id = (await shop.post('/orders', { items: ['tea', 'cup'] }, { 'x-correlation-id': 'first' })).body
+    .id as string;
 });
 
 afterEach(() => shop.close());
@@ -48,7 +49,8 @@ test('a closed order can be neither paid nor extended', async () => {
 test('an expiry that comes after the payment changes nothing', async () => {
   await shop.post(`/orders/${id}/pay`);
 
-  await shop.keyspace.expire(`order:${id}`, { value: '["tea","cup"]' });
+  await shop.keyspace.expire(`order:${id}`, { value: '{"items":[],"correlationId":"first"}' });
+  expect(shop.keyspace.errors).toEqual([]);
   expect(await order()).toMatchObject({ status: 'paid' });
 });
 
@@ -58,13 +60,50 @@ test('closing is tried again when the database was down', async () => {
   expect(shop.keyspace.errors).toMatchObject([{ handler: 'OrdersService.close' }]);
 
   shop.database.isDown = false;
-  await shop.keyspace.advance(MINUTE);
+  await shop.keyspace.advance(2 * MINUTE);
   expect(await order()).toMatchObject({ status: 'closed' });
+});
+
+test('an unpaid order shows the time that is left', async () => {
+  const { payBy, remainingMs } = await order();
+  expect(payBy).toBe(shop.keyspace.get(`order:${id}`)?.expiresAt.toISOString());
+  expect(Math.round(Number(remainingMs) / MINUTE)).toBe(30);
+});
+
+test('each order is closed under the correlation id of the request that placed it', async () => {
+  const { body } = await shop.post('/orders', { items: [] }, { 'x-correlation-id': 'second' });
+
+  await shop.keyspace.advance(30 * MINUTE);
+  expect(shop.log).toContain(`[first] Closed order ${id}`);
+  expect(shop.log).toContain(`[second] Closed order ${body.id as string}`);
+});
+
+test('support sees why an order is not closed', async () => {
+  shop.database.isDown = true;
+  await shop.keyspace.expire(`order:${id}`);
+  expect(shop.log).toContain('[first] OrdersService.close did not succeed');
+
+  const items = [
+    { key: `order:${id}`, state: 'retrying', attempts: 1, error: 'The database is down' },
+  ];
+  expect((await shop.get(`/support/orders/${id}`)).body).toMatchObject({ items });
+  expect((await shop.get('/support/orders?state=retrying')).body).toMatchObject({ items });
+  expect((await shop.get('/support/orders?state=dead')).body).toEqual({ items: [] });
+});
+
+test('a malformed order becomes a dead letter, and does not reach the handler', async () => {
+  await shop.keyspace.expire(`order:${id}`, { value: '{"items":"tea","correlationId":"first"}' });
+
+  expect(await order()).toMatchObject({ status: 'unpaid', remainingMs: 0 });
+  expect((await shop.get(`/support/orders/${id}`)).body).toMatchObject({
+    items: [{ state: 'dead', error: expect.stringContaining('items') as string }],
+  });
 });
 
 test('bad requests are refused', async () => {
   expect(await shop.post('/orders', { items: 'tea' })).toMatchObject({ code: 400 });
   expect(await shop.post('/orders', { items: [], payWithinMs: -1 })).toMatchObject({ code: 400 });
+  expect(await shop.get('/support/orders?state=lost')).toMatchObject({ code: 400 });
   expect(await shop.post('/orders/unknown/pay')).toMatchObject({ code: 404 });
 });
 

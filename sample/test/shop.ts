@@ -3,6 +3,7 @@ import { KeyspaceTester } from 'nestjs-keyspace-notifications/testing';
 import { AppModule } from '../src/app.module.js';
 import { Database } from '../src/database.js';
 import type { Order, Outcome } from '../src/order.js';
+import { PageCache } from '../src/page-cache.js';
 
 class MemoryDatabase {
   readonly discounts = new Map<string, number>();
@@ -33,12 +34,18 @@ class MemoryDatabase {
 export async function startShop() {
   const keyspace = new KeyspaceTester();
   const database = new MemoryDatabase();
+  const pages = new Map<string, string>();
+  const log: string[] = [];
+  const ignore = () => undefined;
+  const logger = { log: (line: string) => log.push(line), warn: ignore, error: ignore };
   const module = await keyspace
     .attach(Test.createTestingModule({ imports: [AppModule] }))
     .overrideProvider(Database)
     .useValue(database)
+    .overrideProvider(PageCache)
+    .useValue(pages)
     .compile();
-  const app = module.createNestApplication({ logger: false, forceCloseConnections: true });
+  const app = module.createNestApplication({ logger, forceCloseConnections: true });
   await app.listen(0, '127.0.0.1');
   const url = await app.getUrl();
 
@@ -46,13 +53,19 @@ export async function startShop() {
     const response = await fetch(url + path, init);
     return { code: response.status, body: (await response.json()) as Record<string, unknown> };
   };
-  const headers = { 'content-type': 'application/json' };
   return {
+    app,
     keyspace,
     database,
+    pages,
+    log,
     get: (path: string) => request(path),
-    post: (path: string, body = {}) =>
-      request(path, { method: 'POST', headers, body: JSON.stringify(body) }),
+    post: (path: string, body = {}, headers = {}) =>
+      request(path, {
+        method: 'POST',
+        headers: { 'content-type': 'application/json', ...headers },
+        body: JSON.stringify(body),
+      }),
     close: () => app.close(),
   };
 }
