@@ -1,7 +1,7 @@
 import type { Bytes } from '../core/bytes.js';
 import { type Deadline, DeadlineHeap } from './deadline-heap.js';
 
-/** About 5,000 deadlines, which take a millisecond or two to sort. */
+/** About 6,000 deadlines, which take a millisecond or two to sort. */
 const HEAP_BYTES = 2 ** 20;
 
 /**
@@ -24,9 +24,8 @@ export class Deadlines {
     return this.heaps.reduce((sum, { bytes }) => sum + bytes, 0);
   }
 
-  /** No deadline is earlier than this. */
   get next(): number {
-    return this.earliest().next;
+    return this.heaps.reduce((least, { next }) => Math.min(least, next), Infinity);
   }
 
   /** Deadlines from here on may have been turned away for lack of room. */
@@ -42,7 +41,7 @@ export class Deadlines {
     return this.heapOf(key).delete(key);
   }
 
-  /** Removes and returns deadlines up to `time`. The work of one call is bounded by `limit`. */
+  /** Removes and returns up to `limit` deadlines that are no later than `time`. */
   takeDue(time: number, limit: number): Deadline[] {
     const due: Deadline[] = [];
     const ready = this.heaps.filter(({ next }) => next <= time).sort((a, b) => a.next - b.next);
@@ -56,10 +55,6 @@ export class Deadlines {
   /** Takes far deadlines again. */
   reopen(): void {
     for (const heap of this.heaps) heap.reopen();
-  }
-
-  private earliest(): DeadlineHeap {
-    return this.heaps.reduce((a, b) => (b.next < a.next ? b : a));
   }
 
   private heapOf(key: Bytes): DeadlineHeap {

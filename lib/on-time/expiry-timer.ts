@@ -151,8 +151,10 @@ export class ExpiryTimer {
   }
 
   private async learn(keys: Bytes[]): Promise<void> {
-    await this.read(keys);
-    this.arm();
+    for (let at = 0; at < keys.length; at += BATCH_SIZE) {
+      await this.read(keys.slice(at, at + BATCH_SIZE));
+      this.arm();
+    }
   }
 
   /**

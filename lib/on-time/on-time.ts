@@ -9,7 +9,7 @@ import type { NodeSubscriber } from '../notifications/node-subscriber.js';
 import type { Reader } from '../notifications/sharing/reading.js';
 import { ExpiryTimer } from './expiry-timer.js';
 
-/** Room for a little over a million. More would lengthen the pauses of garbage collection. */
+/** Room for about 1,400,000. More would lengthen the pauses of garbage collection. */
 const MAX_BYTES = 2 ** 28;
 
 /** An expiry timer for each primary and database, since each primary has a clock of its own. */

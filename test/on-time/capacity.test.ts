@@ -16,7 +16,7 @@ async function startTimer(server) {
     namespace: new Namespace('', 'keyspace:'),
     reporter: {},
     budget: new MemoryBudget(Infinity),
-    capacity: () => CAPACITY * 200,
+    capacity: () => CAPACITY * 170,
   });
   void timer.run(primary.life, true);
   await until(() => !timer.isScanning);

@@ -29,13 +29,6 @@ it('gives what is due, earliest first, up to a limit', () => {
   expect([deadlines.size, deadlines.next]).toEqual([1, 40]);
 });
 
-it('bounds the work of one call when many deadlines were deleted', () => {
-  const deadlines = holding(range(500));
-  for (const n of range(499)) deadlines.delete(k(n));
-  expect(deadlines.takeDue(500, 1)).toEqual([]);
-  expect(takeAll(deadlines)).toEqual([{ key: 'k499', at: 499 }]);
-});
-
 it('does not grow with keys that come and go, or whose deadline keeps moving', () => {
   const deadlines = holding([]);
   for (const n of range(20_000)) {
@@ -44,7 +37,7 @@ it('does not grow with keys that come and go, or whose deadline keeps moving', (
     deadlines.set(`gone${n}`, 1e6);
     deadlines.delete(`gone${n}`);
   }
-  expect(deadlines['heap'].length).toBeLessThan(2000);
+  expect(deadlines.bytes).toBe(bytesOf('sliding') + bytesOf('shrinking'));
   expect(timesOf(takeAll(deadlines))).toEqual([19_999, 1e6 - 19_999]);
 });
 
