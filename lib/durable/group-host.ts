@@ -106,6 +106,7 @@ export class GroupHost {
           life,
           intake,
           random: Math.random,
+          defer: (task) => process.nextTick(task),
         });
       },
       flushed: (since) => settings.missed('flush', since),

@@ -72,6 +72,8 @@ export interface WorkQueue {
   readonly isDue: boolean;
   /** About how long a claim takes, in milliseconds. */
   readonly latencyMs: number;
+  /** Milliseconds until the work's deadline, on the clock that judges it; below 0 afterwards. */
+  timeLeft(work: Work): number;
   /** Leases up to `limit` due entries, the oldest first. Resolves when the consumer has them. */
   claim(limit: number): Promise<void>;
   /** Leases work that was reported as lost, unless another worker has taken it. */
@@ -93,7 +95,6 @@ export interface Selection {
 
 /** The ledger: what durable groups keep. Redis holds it, or memory in an app's tests. */
 export interface Store extends KeyStore {
-  now(): number;
   /** Opens the queue of a registered group. It claims until `intake` ends. */
   queueOf(handler: DurableHandler, consumer: Consumer, intake: Lifetime): WorkQueue;
 

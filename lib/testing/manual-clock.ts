@@ -10,7 +10,6 @@ interface Timer {
 export class ManualClock {
   private startedAt = Date.now();
   private followsDate = true;
-  private readonly dueTimes = new WeakMap<object, number>();
   private readonly timers = new Heap<Timer>((a, b) => a.dueAt - b.dueAt || a.order - b.order);
   private elapsed = 0;
   private made = 0;
@@ -28,14 +27,13 @@ export class ManualClock {
     return now;
   }
 
-  /** How far `advance` has to go until the timer that was set with that token fires. */
-  delayOf(token: object): number {
-    return (this.dueTimes.get(token) ?? this.elapsed) - this.elapsed;
+  /** How far `advance` has moved it in all. Timers go by this, since real time moves `now()` too. */
+  get advanced(): number {
+    return this.elapsed;
   }
 
   /** Without a delay it fires at once. */
-  after(delayMs: number, fire: () => void, token?: object): void {
-    if (token) this.dueTimes.set(token, this.elapsed + delayMs);
+  after(delayMs: number, fire: () => void): void {
     if (delayMs <= 0) fire();
     else this.timers.push({ dueAt: this.elapsed + delayMs, order: this.made++, fire });
   }

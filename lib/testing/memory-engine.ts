@@ -38,8 +38,10 @@ export class MemoryEngine implements Engine {
     const { reporter, db, options } = this.context;
     this.phase = 'running';
     for (const handler of durable) store.register(definitionOf(handler));
+    // Fake timers would hold up `process.nextTick`.
+    const defer = (task: () => void) => void Promise.resolve().then(task);
     // Without jitter, so that a test knows when a retry comes.
-    const context = { store, reporter, db, life, intake, random: () => 0 };
+    const context = { store, reporter, db, life, intake, defer, random: () => 0 };
     if (options.workers === true) this.workers = startWorkers(durable, context);
     this.gap({ reason: 'startup', from: new Date(0), to: new Date() });
   }

@@ -5,15 +5,22 @@ import type { Consumer, ListedWork, Outcome, Work, WorkQueue } from '../durable/
 import type { ManualClock } from './manual-clock.js';
 
 export interface MemoryEntry extends Work, ListedWork {
-  /** A reminder that was stopped while its call ran. */
+  endsAt: number;
+  /** Whether a worker has had it. */
+  hasFired: boolean;
+  /** A reminder that was stopped while it was running or dead. */
   isWithdrawn: boolean;
 }
 
 export interface KeyState {
   value: ValueBuffer;
   deadline: number;
+  /** The deadline, as `ManualClock.advanced` counts. */
+  endsAt: number;
   trace: string;
 }
+
+type MemoryWork = MemoryEntry & { entry: MemoryEntry };
 
 let lastId = 0;
 
@@ -25,6 +32,8 @@ export class MemoryGroup implements WorkQueue {
   private readonly byKey = new Map<Bytes, MemoryEntry>();
   private readonly due = new Set<MemoryEntry>();
   private consumer: Consumer | undefined;
+  /** Nothing is claimed ahead, so that a pause or a cancellation has its effect at once. */
+  private freeSlots = 0;
   private paused = false;
 
   constructor(
@@ -42,11 +51,20 @@ export class MemoryGroup implements WorkQueue {
   }
 
   get isDue(): boolean {
-    return this.due.size > 0 && !this.paused;
+    return this.due.size > 0 && !this.paused && this.freeSlots > 0;
   }
 
-  serve(consumer: Consumer | undefined): void {
+  get isUnattended(): boolean {
+    return this.due.size > 0 && !this.paused && !this.hasWorker;
+  }
+
+  serve(consumer: Consumer | undefined, concurrency: number): void {
     this.consumer = consumer;
+    this.freeSlots = concurrency;
+  }
+
+  timeLeft({ endsAt }: MemoryWork): number {
+    return endsAt - this.clock.advanced;
   }
 
   setPaused(isPaused: boolean): void {
@@ -54,25 +72,22 @@ export class MemoryGroup implements WorkQueue {
     this.consumer?.wake();
   }
 
-  /** The key has a new deadline, that many milliseconds from now. */
-  schedule(key: Bytes, state: KeyState, delayMs: number): void {
+  /** The key has a new deadline. */
+  schedule(key: Bytes, state: KeyState): void {
     const old = this.byKey.get(key);
-    const hasFired = old && old.state !== 'scheduled';
-    if (hasFired && (delayMs <= this.beforeMs || old.deadline === state.deadline)) {
-      old.deadline = state.deadline;
-      return;
-    }
+    const delayMs = state.endsAt - this.clock.advanced - this.beforeMs;
+    if (old?.hasFired && delayMs <= 0) return moveDeadline(old, state);
     this.cancel(key);
     const entry = this.create(key, state);
     this.byKey.set(key, entry);
-    if (this.beforeMs > 0) this.after(delayMs - this.beforeMs, entry);
+    if (this.beforeMs > 0) this.after(delayMs, entry);
   }
 
   cancel(key: Bytes): void {
     const entry = this.byKey.get(key);
     this.byKey.delete(key);
-    if (entry?.state === 'running') entry.isWithdrawn = true;
-    else if (entry && entry.state !== 'dead') this.remove(entry);
+    if (entry?.state === 'running' || entry?.state === 'dead') entry.isWithdrawn = true;
+    else if (entry) this.remove(entry);
   }
 
   /** The key has expired, with that state. */
@@ -80,16 +95,15 @@ export class MemoryGroup implements WorkQueue {
     const entry = this.byKey.get(key) ?? (this.beforeMs > 0 ? undefined : this.create(key, state));
     this.byKey.delete(key);
     if (!entry) return;
-    // The worker drops a reminder whose deadline has passed.
-    entry.deadline =
-      this.beforeMs > 0 ? Math.min(state.deadline, this.clock.now() - 1) : state.deadline;
+    moveDeadline(entry, state);
     if (this.beforeMs === 0 && this.keepsValue) entry.value = state.value;
+    // If it is a reminder, the worker drops it.
     if (entry.state === 'scheduled' || entry.state === 'retrying') this.run(entry);
   }
 
   /** Makes the entry due now. */
   run(entry: MemoryEntry): void {
-    if (!this.entries.has(entry)) return;
+    if (!this.entries.has(entry) || entry.isWithdrawn) return this.remove(entry);
     if (entry.state === 'dead') entry.attempts = 0;
     this.move(entry, 'due', Math.min(entry.nextAt ?? Infinity, this.clock.now()));
     this.due.add(entry);
@@ -104,9 +118,11 @@ export class MemoryGroup implements WorkQueue {
   async claim(limit: number): Promise<void> {
     const claimed: MemoryEntry[] = [];
     for (const entry of this.due) {
-      if (claimed.push(entry) === limit) break;
+      if (claimed.push(entry) === Math.min(limit, this.freeSlots)) break;
     }
+    this.freeSlots -= claimed.length;
     for (const entry of claimed) {
+      entry.hasFired = true;
       this.due.delete(entry);
       this.move(entry, 'running');
     }
@@ -123,8 +139,11 @@ export class MemoryGroup implements WorkQueue {
     return true;
   }
 
-  settle({ entry }: Work & { entry: MemoryEntry }, outcome: Outcome): void {
-    const { next, isSpent = false, delayMs = 0, error = entry.error } = outcome;
+  settle({ entry }: MemoryWork, outcome: Outcome): void {
+    const { next, isSpent = false, error = entry.error } = outcome;
+    // Or a handler that always throws `RetryLater(0)` would never let the test go on.
+    const delayMs = Math.max(outcome.delayMs ?? 0, Number(next === 'retrying' && !isSpent));
+    this.freeSlots++;
     entry.attempts += Number(isSpent);
     entry.error = error;
     if (next === 'done' || entry.isWithdrawn) return this.remove(entry);
@@ -135,12 +154,13 @@ export class MemoryGroup implements WorkQueue {
 
   async flushed(): Promise<void> {}
 
-  private create(key: Bytes, { value, deadline, trace }: KeyState): MemoryEntry {
+  private create(key: Bytes, { value, deadline, endsAt, trace }: KeyState): MemoryEntry {
     const entry: MemoryEntry = {
       // Shaped as the ids in Redis are, and sorting in the order of their making.
       id: String(++lastId).padStart(21, '0'),
       key,
       deadline,
+      endsAt,
       trace,
       value: this.keepsValue ? value : undefined,
       state: 'scheduled',
@@ -149,6 +169,7 @@ export class MemoryGroup implements WorkQueue {
       error: '',
       losses: 0,
       inDoubt: false,
+      hasFired: false,
       isWithdrawn: false,
     };
     this.entries.add(entry);
@@ -169,6 +190,11 @@ export class MemoryGroup implements WorkQueue {
     entry.state = state;
     entry.nextAt = nextAt;
   }
+}
+
+function moveDeadline(entry: MemoryEntry, { deadline, endsAt }: KeyState): void {
+  entry.deadline = deadline;
+  entry.endsAt = endsAt;
 }
 
 /** What a handler does to its bytes must not reach the next attempt. */

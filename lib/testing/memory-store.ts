@@ -26,7 +26,7 @@ export class MemoryStore implements Store {
   /** The groups that have due work and no worker. */
   get unattended(): string[] {
     return [...this.byName].flatMap(([name, group]) =>
-      group.isDue && !group.hasWorker ? name : [],
+      group.isUnattended ? name : [],
     );
   }
 
@@ -35,10 +35,6 @@ export class MemoryStore implements Store {
     if (this.byName.has(group)) return;
     this.byName.set(group, new MemoryGroup(beforeMs, value, this.clock));
     this.definitions = new Definitions([...this.definitions.all, definition]);
-  }
-
-  now(): number {
-    return this.clock.now();
   }
 
   peek(key: Bytes): KeyState | undefined {
@@ -64,19 +60,20 @@ export class MemoryStore implements Store {
       this.emit('del', key);
       return 0;
     }
-    const now = this.clock.now();
+    const [now, advanced] = [this.clock.now(), this.clock.advanced];
     const deadline = time + (action === 'extend' ? old!.deadline : isAbsolute ? 0 : now);
-    const delayMs = action === 'extend' ? this.clock.delayOf(old!) + time : deadline - now;
-    const state = { value: isSet ? Buffer.from(value) : old!.value, deadline, trace };
+    const delayMs = action === 'extend' ? old!.endsAt - advanced + time : deadline - now;
+    const endsAt = advanced + delayMs;
+    const state = { value: isSet ? Buffer.from(value) : old!.value, deadline, endsAt, trace };
     this.keys.set(key, state);
     if (isSet) this.emit('set', key);
     if (isSet || delayMs > 0) this.emit('expire', key);
-    for (const group of delayMs > 0 ? this.groupsOf(key) : []) group.schedule(key, state, delayMs);
+    for (const group of this.groupsOf(key)) group.schedule(key, state);
     const end = () => {
       // Redis deletes a key whose deadline is in the past, and does not call that an expiry.
       if (this.keys.get(key) === state) this.end(key, state, delayMs > 0 ? 'expired' : 'del');
     };
-    this.clock.after(delayMs, end, state);
+    this.clock.after(delayMs, end);
     return deadline;
   }
 
@@ -86,15 +83,16 @@ export class MemoryStore implements Store {
     const state = {
       value: value ?? old?.value,
       deadline: this.clock.now(),
+      endsAt: this.clock.advanced,
       trace: old?.trace ?? '',
     };
     this.end(key, state, 'expired');
   }
 
-  queueOf({ group: name }: DurableHandler, consumer: Consumer, intake: Lifetime): WorkQueue {
-    const group = this.byName.get(name)!;
-    group.serve(consumer);
-    intake.onEnd(() => group.serve(undefined));
+  queueOf(handler: DurableHandler, consumer: Consumer, intake: Lifetime): WorkQueue {
+    const group = this.byName.get(handler.group)!;
+    group.serve(consumer, handler.concurrency);
+    intake.onEnd(() => group.serve(undefined, 0));
     return group;
   }
 
@@ -104,6 +102,7 @@ export class MemoryStore implements Store {
 
   async stats(name: string): Promise<GroupStats> {
     const { entries, isPaused: paused } = this.byName.get(name)!;
+    const now = this.clock.now();
     const stats = {
       scheduled: 0,
       retrying: 0,
@@ -115,7 +114,7 @@ export class MemoryStore implements Store {
     };
     for (const { state, nextAt } of entries) {
       stats[state]++;
-      if (state === 'due') stats.oldestDueMs = Math.max(stats.oldestDueMs, this.now() - nextAt!);
+      if (state === 'due') stats.oldestDueMs = Math.max(stats.oldestDueMs, now - nextAt!);
     }
     stats.scheduled += stats.retrying;
     return stats;
@@ -136,7 +135,9 @@ export class MemoryStore implements Store {
   }
 
   async discard(name: string, selection: Selection): Promise<number> {
-    return this.forEach(name, selection, (group, entry) => group.remove(entry));
+    const stateOf = ({ state, attempts }: MemoryEntry) =>
+      state === 'due' && attempts > 0 ? 'retrying' : state;
+    return this.forEach(name, selection, (group, entry) => group.remove(entry), stateOf);
   }
 
   async setPaused(name: string, isPaused: boolean): Promise<void> {
@@ -153,10 +154,11 @@ export class MemoryStore implements Store {
     name: string,
     { states, id }: Selection,
     act: (group: MemoryGroup, entry: MemoryEntry) => void,
+    stateOf = ({ state }: MemoryEntry) => state,
   ): number {
     const group = this.byName.get(name)!;
     const chosen = [...group.entries].filter(
-      (entry) => states.some((state) => state === entry.state) && (id ?? entry.id) === entry.id,
+      (entry) => states.some((state) => state === stateOf(entry)) && (id ?? entry.id) === entry.id,
     );
     for (const entry of chosen) act(group, entry);
     return chosen.length;

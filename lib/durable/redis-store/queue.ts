@@ -55,6 +55,11 @@ export class RedisQueue implements WorkQueue {
     return index.steps * Math.max(...topology.primaries.map(({ clock }) => clock.roundTrip));
   }
 
+  timeLeft({ bucket, deadline }: StoredWork): number {
+    const { topology, registry } = this.ledger;
+    return deadline - (topology.owner(bucket)?.clock.now() ?? registry.now());
+  }
+
   /** A part of the index has work at that time, which is a score of `due`. */
   expect(home: number, time: number): void {
     const now = this.ledger.topology.owner(home)?.clock.now() ?? -Infinity;

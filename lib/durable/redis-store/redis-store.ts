@@ -105,10 +105,6 @@ export class RedisStore implements Store {
     this.ledger.reporter.changed();
   }
 
-  now(): number {
-    return this.ledger.registry.now();
-  }
-
   write(write: KeyWrite): Promise<number | undefined> {
     return this.writer.write(write);
   }

@@ -5,13 +5,12 @@ import type { Lifetime } from '../../core/lifetime.js';
 import { matchAny } from '../../core/pattern.js';
 import type { Reporter } from '../../core/reporter.js';
 import { sizeOfValue } from '../../core/values.js';
-import { HOLD_MS, type Outcome, type Store, type Work, type WorkQueue } from '../store.js';
+import { HOLD_MS, type Outcome, type Work, type WorkQueue } from '../store.js';
 import { type Lease, Leases } from './leases.js';
 import { afterThrow, DONE, GIVEN_BACK, UNMATCHED } from './outcomes.js';
 import { Pace } from './pace.js';
 
 export interface CallContext {
-  store: Store;
   reporter: Reporter;
   db: number;
   /** Ends when running work is given up. */
@@ -39,7 +38,7 @@ export class Calls {
 
   constructor(
     private readonly handler: DurableHandler,
-    queue: WorkQueue,
+    private readonly queue: WorkQueue,
     private readonly context: CallContext,
     private readonly freed: () => void,
   ) {
@@ -108,12 +107,12 @@ export class Calls {
 
   private start(lease: Lease): void {
     const { handler } = this;
-    const { store, reporter, db } = this.context;
+    const { reporter, db } = this.context;
     const { work } = lease;
     const startedAt = performance.now();
     // After a stall of this process the work may be another instance's already.
     if (!this.leases.isHeld(lease, startedAt)) return this.settle(lease, GIVEN_BACK);
-    if (this.timeLeft(work) < 0) {
+    if (this.timeLeft(work) <= 0) {
       reporter.dropped(1);
       return this.settle(lease, DONE);
     }
@@ -123,12 +122,12 @@ export class Calls {
     const Event = handler.beforeMs > 0 ? Reminder : Expiry;
     const event = new Event(work, db, params, handler.value ? work.value : undefined);
     if (work.attempts === 0) {
-      reporter.lateness?.(store.now() - work.deadline + handler.beforeMs, handler.group);
+      reporter.lateness?.(handler.beforeMs - this.queue.timeLeft(work), handler.group);
     }
     const call = { lease, event, startedAt };
     this.running.add(call);
     this.lastStartedAt = startedAt;
-    this.timeOutTimer ??= setTimeout(() => this.failOverdue(), handler.timeoutMs);
+    this.timeOutTimer ??= this.checkIn(handler.timeoutMs);
     let result: Promise<unknown>;
     try {
       result = Promise.resolve(handler.call(event));
@@ -142,8 +141,13 @@ export class Calls {
   }
 
   /** A reminder is pointless once its deadline has passed. */
-  private timeLeft({ deadline }: Work): number {
-    return this.handler.beforeMs > 0 ? deadline - Math.floor(this.context.store.now()) : Infinity;
+  private timeLeft(work: Work): number {
+    return this.handler.beforeMs > 0 ? Math.ceil(this.queue.timeLeft(work)) : Infinity;
+  }
+
+  /** The timer outlasts the calls, so it must not keep the process alive. */
+  private checkIn(ms: number): NodeJS.Timeout {
+    return setTimeout(() => this.failOverdue(), ms).unref();
   }
 
   private failOverdue(): void {
@@ -151,7 +155,7 @@ export class Calls {
     const now = performance.now();
     for (const call of this.running) {
       const left = call.startedAt + timeoutMs - now;
-      if (left > 0) return void (this.timeOutTimer = setTimeout(() => this.failOverdue(), left));
+      if (left > 0) return void (this.timeOutTimer = this.checkIn(left));
       this.fail(call, abort(call, `The handler took longer than timeoutMs (${timeoutMs})`));
     }
     this.timeOutTimer = undefined;
@@ -163,7 +167,7 @@ export class Calls {
     const { event, lease } = call;
     const outcome = afterThrow(handler, lease.work, error, context.random());
     const timeLeft = this.timeLeft(lease.work);
-    const isTooLate = (outcome.delayMs ?? 0) > timeLeft;
+    const isTooLate = (outcome.delayMs ?? 0) >= timeLeft;
     // It comes up just after the deadline, to be dropped and counted.
     if (isTooLate) outcome.delayMs = Math.max(timeLeft + 1, 0);
     if (outcome.isSpent) {

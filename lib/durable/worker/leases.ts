@@ -12,6 +12,8 @@ export interface Lease {
 /** Keeps one worker's leases alive. */
 export class Leases {
   private readonly held = new Set<Lease>();
+  /** It runs only while a lease is held. */
+  private timer: NodeJS.Timeout | undefined;
 
   constructor(
     private readonly queue: WorkQueue,
@@ -19,13 +21,13 @@ export class Leases {
     life: Lifetime,
     private readonly lost: (lease: Lease, reason: string) => void,
   ) {
-    const timer = setInterval(() => this.renewAll(), leaseMs / 4);
-    life.onEnd(() => clearInterval(timer));
+    life.onEnd(() => clearInterval(this.timer));
   }
 
   open(work: Work, claimedAt: number): Lease {
     const lease = { work, renewedAt: claimedAt, isRenewing: false };
     this.held.add(lease);
+    this.timer ??= setInterval(() => this.renewAll(), this.leaseMs / 4);
     return lease;
   }
 
@@ -36,6 +38,9 @@ export class Leases {
   settle(lease: Lease, outcome: Outcome): void {
     this.held.delete(lease);
     this.queue.settle(lease.work, outcome);
+    if (this.held.size > 0) return;
+    clearInterval(this.timer);
+    this.timer = undefined;
   }
 
   private renewAll(): void {

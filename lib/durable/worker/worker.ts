@@ -1,15 +1,18 @@
 import type { DurableHandler } from '../../core/durable.js';
 import type { Lifetime } from '../../core/lifetime.js';
 import type { QueueStatus } from '../../core/status.js';
-import type { Consumer, Work, WorkQueue } from '../store.js';
+import type { Consumer, Store, Work, WorkQueue } from '../store.js';
 import { type CallContext, Calls } from './calls.js';
 import { afterLoss, CRASHED } from './outcomes.js';
 
 const MAX_CLAIM = 256;
 
 export interface WorkerContext extends CallContext {
+  store: Store;
   /** Ends when no more work may be claimed. */
   intake: Lifetime;
+  /** Runs the task once the code that is running now has ended. */
+  defer(task: () => void): void;
 }
 
 type TakeTurn = (task: () => Promise<void>) => Promise<void>;
@@ -66,7 +69,7 @@ export class Worker implements Consumer {
   wake(): void {
     if (this.isScheduled) return;
     this.isScheduled = true;
-    process.nextTick(() => {
+    this.context.defer(() => {
       this.isScheduled = false;
       for (const resolve of this.waiters.splice(0)) resolve();
       if (!this.context.intake.ended && !this.isIsolating) this.fill();

@@ -8,13 +8,21 @@
 local g, beforeMs = groupAt(1), tonumber(ARGV[1])
 local members, count = { unpack(ARGV, 5) }, 0
 local contents = open(g, members)
+
+-- Nothing for an entry that is not waiting. A retry whose time has come, as in a paused group,
+-- needs no running but can still be discarded.
+local function scoreOf(e)
+  local score = tonumber(call('ZSCORE', g.aside, e.member))
+  if score and (score < 0 or score >= now) then return score end
+  return ARGV[2] == 'discard' and e.attempts > 0 and not call('ZSCORE', g.leases, e.member) and now
+end
+
 for index, member in ipairs(members) do
-  local score = tonumber(call('ZSCORE', g.aside, member))
-  local isWaiting = score and (score < 0 or score >= now)
-  if isWaiting and score >= tonumber(ARGV[3]) and score <= tonumber(ARGV[4]) then
-    local e = parse(member, contents[index])
+  local e = contents[index] and parse(member, contents[index])
+  local score = e and scoreOf(e)
+  if score and score >= tonumber(ARGV[3]) and score <= tonumber(ARGV[4]) then
     call('ZREM', g.aside, member)
-    if ARGV[2] == 'discard' then
+    if ARGV[2] == 'discard' or e.state >= WITHDRAWN then
       remove(g, e)
     else
       if score < 0 then e.attempts = 0 end

@@ -33,14 +33,15 @@ local function displace(g, e)
   end
 end
 
--- Gives the key's unfinished reminder a new deadline or, without one, stops it.
+-- Gives the key's unfinished reminder a new deadline or, without one, stops it. A dead letter
+-- stays to be seen, but a replay no longer calls the handler.
 local function changeReminder(g, reminded, deadline)
   local score = scoreOfKey(reminded.key)
   for _, id in ipairs(call('ZRANGEBYSCORE', g.aside, score, score, 'LIMIT', '0', '64')) do
     local e = find(g, BASE .. id)
     local isDead = (tonumber(call('ZSCORE', g.aside, BASE .. id)) or 0) < 0
-    if e and not isDead and e.key == reminded.key and e.deadline == reminded.deadline then
-      if deadline or isRunning(g, e) then
+    if e and e.key == reminded.key and e.deadline == reminded.deadline then
+      if deadline or isDead or isRunning(g, e) then
         if deadline then e.deadline = deadline else e.state = e.state % REMINDED + WITHDRAWN end
         save(g, e)
       else
