@@ -1,9 +1,9 @@
+import { isUtf8 } from 'node:buffer';
 import * as v from 'valibot';
 import { type Bytes, toBytes } from '../core/bytes.js';
 import { KeyspaceError, show } from '../core/errors.js';
 import { isEventType, type KeyEventType } from '../core/event-types.js';
 import type { ExpiredValue, GapReason, HandlerFailure, ValueBuffer } from '../core/events.js';
-import { textOfValue } from '../core/values.js';
 import type { Definition } from '../durable/groups/definitions.js';
 import { ENGINE_FACTORY, type EngineFactory } from '../engine/engine.js';
 import { unknownConnection } from '../handlers/app-checks.js';
@@ -60,8 +60,10 @@ export interface EmitOptions extends ConnectionOptions {
 
 /** A key that `ExpiringKeys` wrote and that waits for its deadline. */
 export interface StoredKey {
-  /** As it was set. */
-  value: string;
+  /** As it was set, or `undefined` for a `Buffer` that is not UTF-8 text. */
+  value: string | undefined;
+  /** The same value, byte for byte. It is not enumerable, so `toEqual` passes over it. */
+  readonly valueBuffer: Buffer;
   /** The deadline, on the tester's clock. */
   expiresAt: Date;
 }
@@ -185,9 +187,11 @@ export class KeyspaceTester {
     this.checkStarted('get()');
     const { connection } = parse(schemas.get, options, 'KeyspaceTester.get()');
     const stored = this.engineOf('get()', connection).keys.peek(keyBytes('get()', key));
-    return (
-      stored && { value: textOfValue(stored.value) as string, expiresAt: new Date(stored.deadline) }
-    );
+    if (!stored) return undefined;
+    const { value: valueBuffer, deadline } = stored;
+    const value = isUtf8(valueBuffer) ? valueBuffer.toString() : undefined;
+    const found = { value, valueBuffer, expiresAt: new Date(deadline) };
+    return Object.defineProperty(found, 'valueBuffer', { enumerable: false });
   }
 
   /** The time on the clock of deadlines, for `{ at }`. From this call on only `advance()` moves it. */

@@ -12,7 +12,7 @@ const RANKS = { running: 0, due: 1, scheduled: 1, retrying: 1, dead: 2 };
 
 /** The keys of `ExpiringKeys` and the ledger, in memory and on a clock that a test moves. */
 export class MemoryStore implements Store {
-  private readonly keys = new Map<Bytes, KeyState>();
+  private readonly keys = new Map<Bytes, KeyState & { value: Buffer }>();
   private readonly byName = new Map<string, MemoryGroup>();
   private definitions = new Definitions([]);
 
@@ -25,9 +25,7 @@ export class MemoryStore implements Store {
 
   /** The groups that have due work and no worker. */
   get unattended(): string[] {
-    return [...this.byName].flatMap(([name, group]) =>
-      group.isUnattended ? name : [],
-    );
+    return [...this.byName].flatMap(([name, group]) => (group.isUnattended ? name : []));
   }
 
   register(definition: Definition): void {
@@ -37,9 +35,9 @@ export class MemoryStore implements Store {
     this.definitions = new Definitions([...this.definitions.all, definition]);
   }
 
-  peek(key: Bytes): KeyState | undefined {
+  peek(key: Bytes): { value: Buffer; deadline: number } | undefined {
     const state = this.keys.get(key);
-    return state && { ...state, value: copyOf(state.value) };
+    return state && { value: Buffer.from(state.value), deadline: state.deadline };
   }
 
   async read(key: Bytes) {

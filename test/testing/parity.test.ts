@@ -1,22 +1,21 @@
 import { OnEvent } from '@nestjs/event-emitter';
-import { OnKeyChanged, OnKeyDeleted, OnKeyEvent, OnKeyExpired, OnKeySet } from '../../lib/index.js';
+import { z } from 'zod';
+import {
+  KeyspaceSubscriber,
+  OnKeyChanged,
+  OnKeyDeleted,
+  OnKeyEvent,
+  OnKeyExpired,
+  OnKeySet,
+  RetryLater,
+  UnrecoverableError,
+} from '../../lib/index.js';
 import { recorder } from '../support/app.js';
 import { until } from '../support/index.js';
-import { inMemory, onRedis } from './worlds.js';
+import { durable, fail, has, HOUR, HOUR_MS, NOW } from './handlers.js';
+import { describeWorlds } from './worlds.js';
 
-const HOUR = { ttlMs: 3_600_000 };
-
-const durable = (options = {}, body?) =>
-  recorder(OnKeyExpired('order:<id>', { durable: { group: 'orders', ...options } }), body);
-
-const fail = () => {
-  throw new Error('no luck');
-};
-
-describe.each([
-  ['on Redis', onRedis],
-  ['in KeyspaceTester', inMemory],
-])('%s', (_name, start) => {
+describeWorlds(['memory', 'standalone'], (start) => {
   test('an expiry reaches the handlers that match it, once each', async () => {
     const orders = recorder(OnKeyExpired(['order:<id>', 'order:*']));
     const listener = recorder(OnEvent('keyspace.expired'));
@@ -102,7 +101,12 @@ describe.each([
     for (const id of ['cancelled', 'moved', 'waiting']) await keys.set(`order:${id}`, id, HOUR);
 
     expect(await keys.cancel('order:cancelled')).toBe(true);
-    expect(await groups.stats('orders')).toEqual({ scheduled: 2, due: 0, running: 0, dead: 0 });
+    expect(await groups.stats('orders')).toMatchObject({
+      scheduled: 2,
+      due: 0,
+      running: 0,
+      dead: 0,
+    });
     expect(await keys.expire('order:moved', { ttlMs: 20 })).toBe(true);
     await world.pass(20);
     await world.reach(() => orders.events.length > 0);
@@ -201,7 +205,7 @@ describe.each([
       const read = await groups.stats('orders');
       return read.scheduled === 0 && read;
     });
-    expect(stats).toEqual({ scheduled: 0, due: 1, running: 2, dead: 0 });
+    expect(stats).toMatchObject({ scheduled: 0, due: 1, running: 2, dead: 0 });
 
     release();
     await reach(() => orders.events.length === 3);
@@ -215,5 +219,114 @@ describe.each([
     await reach(async () => (await groups.stats('orders')).due === 1);
 
     expect(handlers.flatMap(({ events }) => events)).toEqual([]);
+  });
+
+  test("with workers: 'plain', plain handlers run and groups do not", async () => {
+    const [orders, plain] = [durable(), recorder(OnKeySet())];
+    const { keys, groups, reach } = await start([orders, plain], { workers: 'plain' });
+
+    await keys.set('order:1', '', NOW);
+    await reach(async () => plain.events.length === 1 && has(groups, 'orders', { due: 1 }));
+
+    expect(orders.events).toEqual([]);
+  });
+
+  test('a registered handler is a group like any other, and around() wraps it', async () => {
+    const seen = [];
+    const register = (subscriber) => ({
+      onModuleInit() {
+        const decorator = OnKeyExpired('order:<id>', { durable: { group: 'acme', attempts: 1 } });
+        subscriber.register('close-acme', decorator, fail);
+      },
+    });
+    const around = async ({ handler, event }, next) => {
+      if (event.key) seen.push(`${handler} ${event.key}`);
+      await next().catch((error) => event.key === 'order:2' && Promise.reject(error));
+    };
+    const provider = { provide: 'tenants', inject: [KeyspaceSubscriber], useFactory: register };
+    const { keys, groups, reach } = await start([provider], { around });
+
+    for (const id of [1, 2]) await keys.set(`order:${id}`, '', NOW);
+    await reach(() => has(groups, 'acme', { dead: 1 }));
+
+    expect(new Set(seen)).toEqual(new Set(['close-acme order:1', 'close-acme order:2']));
+    expect((await groups.deadLetters('acme')).items).toMatchObject([{ key: 'order:2' }]);
+  });
+
+  test('UnrecoverableError makes a dead letter at once, and isFinal says so', async () => {
+    const orders = durable({ attempts: 2, backoffMs: 10 }, ({ key }) => {
+      throw key === 'order:bad' ? new UnrecoverableError('never') : new Error('not now');
+    });
+    const { keys, groups, ...world } = await start([orders]);
+
+    for (const id of ['bad', 'unlucky']) await keys.set(`order:${id}`, '', NOW);
+    await world.pass(20);
+    await world.reach(() => has(groups, 'orders', { dead: 2 }));
+
+    const finals = (key) => world.errors().flatMap((e) => (e.event.key === key ? e.isFinal : []));
+    expect([finals('order:bad'), finals('order:unlucky')]).toEqual([[true], [false, true]]);
+    const { items } = await groups.entries('orders', { key: 'order:bad' });
+    expect(items).toMatchObject([{ state: 'dead', attempts: 1, error: 'never' }]);
+  });
+
+  test('RetryLater comes back after its time, spends no attempt and is no failure', async () => {
+    const delays = [0, 100, HOUR_MS];
+    const times = [];
+    const orders = durable({ attempts: 1 }, async () => {
+      times.push(await world.now());
+      throw new RetryLater(delays.shift());
+    });
+    const { keys, groups, ...world } = await start([orders]);
+
+    await keys.set('order:1', '', NOW);
+    await world.pass(101);
+    await world.reach(async () => delays.length === 0 && has(groups, 'orders', { retrying: 1 }));
+
+    expect(orders.events.map(({ attempt }) => attempt)).toEqual([1, 1, 1]);
+    expect(times[2] - times[1]).toBeGreaterThanOrEqual(100);
+    const [entry] = (await groups.entries('orders')).items;
+    expect(entry).toMatchObject({ state: 'retrying', attempts: 0, error: undefined });
+    expect(entry.nextAt - times[2]).toBeGreaterThanOrEqual(HOUR_MS);
+    expect(world.errors()).toEqual([]);
+  });
+
+  test.each([3, 5000])('%i bytes that are no text arrive exactly', async (length) => {
+    const bytes = Buffer.alloc(length, 0xff);
+    const seen = [];
+    const orders = durable({ attempts: 2, backoffMs: 0 }, ({ value, valueBuffer }) => {
+      seen.push([value, Buffer.from(valueBuffer)]);
+      valueBuffer.fill(0);
+      fail();
+    });
+    const { keys, groups, reach } = await start([orders]);
+
+    const reused = Buffer.from(bytes);
+    const written = keys.set('order:1', reused, HOUR);
+    reused.fill(1);
+    await written;
+    expect(await keys.get('order:1')).toMatchObject({ value: undefined, valueBuffer: bytes });
+    await keys.expire('order:1', NOW);
+    await reach(() => has(groups, 'orders', { dead: 1 }));
+
+    expect(seen).toEqual([1, 2].map(() => [undefined, bytes]));
+    const { items } = await groups.deadLetters('orders');
+    expect(items).toMatchObject([{ value: undefined, valueBuffer: bytes }]);
+  });
+
+  test('a schema gives data, and what does not fit is a dead letter at once', async () => {
+    const orders = durable({ schema: z.object({ total: z.coerce.number() }) });
+    const { keys, groups, ...world } = await start([orders]);
+
+    await world.expire('order:hash', { total: '2' });
+    const values = { json: '{"total":1}', text: 'secret', wrong: '{"total":"secret"}' };
+    for (const [id, value] of Object.entries(values)) await keys.set(`order:${id}`, value, NOW);
+    await world.reach(() => has(groups, 'orders', { dead: 2 }));
+
+    const data = Object.fromEntries(orders.events.map(({ params, data }) => [params.id, data]));
+    expect(data).toEqual({ hash: { total: 2 }, json: { total: 1 } });
+    const { items } = await groups.entries('orders');
+    expect(items.map(({ attempts }) => attempts)).toEqual([1, 1]);
+    expect(JSON.stringify(items)).toContain('total');
+    expect(JSON.stringify(items)).not.toContain('secret');
   });
 });

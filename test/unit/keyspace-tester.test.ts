@@ -1,13 +1,11 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { jest } from '@jest/globals';
-import { OnHashFieldExpired, OnKeyExpired, OnKeySet } from '../../lib/index.js';
+import { OnHashFieldExpired, OnKeySet } from '../../lib/index.js';
 import { KeyspaceTester } from '../../lib/testing/index.js';
 import { recorder } from '../support/app.js';
 import { onCleanup } from '../support/index.js';
+import { durable, reminder } from '../testing/handlers.js';
 import { compileTester, startTester } from '../testing/tester-app.js';
-
-const durable = (options = {}, body?) =>
-  recorder(OnKeyExpired('order:*', { durable: { group: 'orders', ...options } }), body);
 
 const everyUse = (keyspace) => [
   () => keyspace.expire('a'),
@@ -147,6 +145,62 @@ test("it works under jest's fake timers", async () => {
 
   await keyspace.advance(24 * 3_600_000);
   expect(orders.events).toMatchObject([{ expiredAt: new Date('2020-01-02') }]);
+});
+
+test('an app that is idle holds no timer that would keep the process alive', async () => {
+  const timers = () => process.getActiveResourcesInfo().filter((name) => name === 'Timeout').length;
+  const before = timers();
+  const { keyspace } = await startTester([durable()]);
+
+  await keyspace.expire('order:1');
+  expect(timers()).toBeLessThanOrEqual(before);
+});
+
+test('get() has the bytes of a value that is no text', async () => {
+  const { keyspace, keys } = await startTester([durable()]);
+  await keys.set('order:1', Buffer.from([0xff]), { ttlMs: 1 });
+
+  expect(keyspace.get('order:1').value).toBeUndefined();
+  expect(keyspace.get('order:1').valueBuffer).toEqual(Buffer.from([0xff]));
+});
+
+test('a deadline made from now() is exact, however far the clock is from Date', async () => {
+  const orders = durable();
+  const { keyspace, keys } = await startTester([orders]);
+  const start = keyspace.now().getTime();
+  await pause(5);
+  await keyspace.advance(86_400_000);
+  expect(keyspace.now()).toEqual(new Date(start + 86_400_000));
+  await keys.set('order:1', '', { at: new Date(keyspace.now().getTime() + 1000) });
+
+  await keyspace.advance(999);
+  expect(orders.events).toEqual([]);
+  await keyspace.advance(1);
+  expect(orders.events).toMatchObject([{ expiredAt: keyspace.now() }]);
+});
+
+test('a reminder comes on the millisecond, however much real time goes by', async () => {
+  const reminders = reminder({ beforeMs: 2 });
+  const { keyspace, keys } = await startTester([reminders]);
+  await keys.set('order:1', '', { ttlMs: 3 });
+  await pause(20);
+  expect(reminders.events).toEqual([]);
+
+  await keyspace.advance(1);
+  expect(reminders.keys()).toEqual(['order:1']);
+});
+
+test('a handler that pauses its group is the last to be called', async () => {
+  const orders = durable(
+    { concurrency: 1 },
+    ({ key }) => key === 'order:5' && groups.pause('orders'),
+  );
+  const { keyspace, keys, groups } = await startTester([orders]);
+  for (let id = 0; id < 10; id++) await keys.set(`order:${id}`, '', { ttlMs: 1 });
+
+  await keyspace.advance(100);
+  expect(orders.keys().at(-1)).toBe('order:5');
+  expect(await groups.stats('orders')).toMatchObject({ due: 4, running: 0 });
 });
 
 test.each([

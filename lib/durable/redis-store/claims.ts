@@ -59,7 +59,9 @@ export class Claims {
     const { keys, buckets, budget } = this.ledger;
     const { group, leaseMs, beforeMs } = this.handler;
     const isReminder = beforeMs > 0 && offered.length > 0;
-    let rest = isReminder ? await this.remind(bucket, offered, checksKeys) : offered;
+    let rest = isReminder
+      ? await this.remind(bucket, offered, checksKeys && !!this.watch)
+      : offered;
     for (;;) {
       const [checked, others] = this.split(rest, checksKeys);
       const deleted = checked.filter((member) => this.watch?.isBeingDeleted(keys.toApp(member)));
@@ -91,19 +93,29 @@ export class Claims {
   }
 
   /** Gives the members under which the reminders can be claimed. */
-  private async remind(bucket: number, offered: Bytes[], checksKeys: boolean): Promise<Bytes[]> {
+  private async remind(
+    bucket: number,
+    offered: Bytes[],
+    checksKeys: boolean,
+    known = this.split(offered, checksKeys)[0],
+  ): Promise<Bytes[]> {
     const { keys, buckets, budget, topology } = this.ledger;
     const { group, beforeMs } = this.handler;
-    const [checked, others] = this.split(offered, checksKeys && !!this.watch);
-    const declared = keys.declared(bucket, [group]).concat(checked.map(toArgument));
-    const args = [beforeMs, HOLD_MS, ...others.map(toArgument)];
+    const declared = keys.declared(bucket, [group]).concat(known.map(toArgument));
+    const args = [beforeMs, HOLD_MS, Number(checksKeys), ...offered.map(toArgument)];
     const [size, ...results] = await buckets.run(bucket, REMIND, declared, args);
     budget.record(group, bucket, size);
-    return results.flatMap((result, at) => {
-      if (result === OUTLIVED)
-        this.watch?.recheck(topology.owner(bucket)!, keys.toApp(checked[at]));
-      return typeof result === 'number' ? [] : [toBytes(result)];
+    const ready = results.filter((result) => Buffer.isBuffer(result)).map(toBytes);
+    // Only the script can tell the key of an entry that is set aside.
+    const again = new Map<Bytes, Bytes>();
+    results.forEach((result, at) => {
+      if (!Array.isArray(result)) return;
+      const key = toBytes(result[1]);
+      if (result[0] === OUTLIVED) this.watch?.recheck(topology.owner(bucket)!, keys.toApp(key));
+      else again.set(offered[at], key);
     });
+    if (again.size === 0) return ready;
+    return ready.concat(await this.remind(bucket, [...again.keys()], true, [...again.values()]));
   }
 
   /** The members whose key the script is to look at, and the others. */

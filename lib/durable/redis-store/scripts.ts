@@ -15,7 +15,9 @@ export const READ = new Script<[deadline?: number, body?: Buffer, value?: Buffer
 export const FOLLOW = new Script<[size: number, now: number, ...Followed[]]>(lua.follow);
 export const RULE = new Script<[size: number, dropped: number]>(lua.rule);
 export const OFFER = new Script<[next: number, isUntidy: Flag, members: Buffer[]]>(lua.offer);
-export const REMIND = new Script<[size: number, ...(Buffer | number)[]]>(lua.remind);
+export const REMIND = new Script<[size: number, ...(Buffer | 0 | [code: number, key: Buffer])[]]>(
+  lua.remind,
+);
 export const CLAIM = new Script<[next: number, isUntidy: Flag, ...Claimed[]]>(lua.claim);
 export const FINISH = new Script<[size: number, ...movedAside: number[]]>(lua.finish);
 export const SETTLE = new Script<[size: number, next: number, ...wasHeld: Flag[]]>(lua.settle);

@@ -58,7 +58,8 @@ local function follow(key, content, since, head, value)
   local isAlive, isPast = deadline ~= -2, e and e.deadline < now
   local isOver = e and (e.state % REMINDED == EXPIRED
     or isPast and (e.state >= REMINDED and not isAlive or isRunning(g, e)))
-  if isOver and not isAlive then return { FOLLOWED, deadline, 0 } end
+  -- The record of a reminder goes with its key, or the next key of that name would not get one.
+  if isOver and not isAlive and e.state < REMINDED then return { FOLLOWED, deadline, 0 } end
   if isOver then
     roomFor('near')
     displace(g, e)

@@ -1,26 +1,34 @@
 -- Makes an entry of its own for each reminder that is due. The key's record stays, flagged, so
 -- that only a deadline far enough away arms it again.
--- KEYS: after the group's, the keys of a group that watches.
--- ARGV: beforeMs; for how long a member is held; then the other members.
--- Returns the size, and for each member: the name under which to claim it, or a code.
+-- KEYS: after the group's, those of the members' keys that the client knows, if they are checked.
+-- ARGV: beforeMs; for how long a member is held; whether keys are checked; the members.
+-- Returns the size, and for each member: the name under which to claim it, GONE, or { code, key }.
 --#include entries
 --#include deadline
 
-local GONE, OUTLIVED = 0, 1
+local GONE, OUTLIVED, UNDECLARED = 0, 1, 2
 
-local g, beforeMs, declared = groupAt(1), tonumber(ARGV[1]), #KEYS - 6
-local members = { unpack(KEYS, 7) }
-for i = 3, #ARGV do members[#members + 1] = ARGV[i] end
+local g, beforeMs, members, declared = groupAt(1), tonumber(ARGV[1]), { unpack(ARGV, 4) }, {}
+for i = 7, #KEYS do declared[KEYS[i]] = true end
 local contents, holdEnd = open(g, members), text(now + beforeMs + ARGV[2])
 
+-- Why the call has to wait, if it does. Another client may have changed the key unheard.
+local function check(e)
+  if ARGV[3] ~= '1' or e.deadline < now then return end
+  local record = not e.turn and e or find(g, e.key)
+  if not record or record.state % REMINDED ~= ALIVE then return end
+  if not declared[e.key] then return { UNDECLARED, e.key } end
+  if deadlineOf(e.key, record.deadline) == record.deadline then return end
+  schedule(g, e, holdEnd)
+  return { OUTLIVED, e.key }
+end
+
 local function remind(index, e)
-  if e.turn then return e.member end
-  if e.deadline >= now + beforeMs or call('ZREM', g.due, e.member) == 0 then return GONE end
-  if index <= declared and e.state == ALIVE and e.deadline >= now
-    and deadlineOf(e.key, e.deadline) ~= e.deadline then
-    schedule(g, e, holdEnd)
-    return OUTLIVED
-  end
+  if not call('ZSCORE', g.due, e.member) then return GONE end
+  if e.turn then return check(e) or e.member end
+  if e.deadline >= now + beforeMs then return GONE end
+  local obstacle = check(e)
+  if obstacle then return obstacle end
   local record = parse(e.member, contents[index])
   record.state, record.weight = e.state + REMINDED, 0
   save(g, record)
@@ -34,6 +42,7 @@ local function remind(index, e)
 end
 
 local reply = { 0 }
+passOutOfMemory(g)
 for index, member in ipairs(members) do
   reply[index + 1] = contents[index] and remind(index, parse(member, contents[index])) or GONE
 end
