@@ -35,7 +35,7 @@ export interface KeyspaceCounters {
   errors: number;
   /** Periods in which events may have been missed. */
   gaps: number;
-  /** Waiting events given up for lack of memory. */
+  /** Events, keys and values given up for lack of memory, and reminders that came too late. */
   dropped: number;
   /** Messages on a notification channel that were no event. */
   malformed: number;

@@ -35,6 +35,7 @@ export interface KeyspaceNotificationsOptions {
   /**
    * Gives the login, in place of that in `connection`: for tokens that run out. It is asked for
    * each new socket, and each minute for those that are open.
+   * @default the login in `connection`
    */
   credentials?: RedisCredentials;
   /**

@@ -18,7 +18,7 @@ const COUNTERS: Record<keyof KeyspaceCounters, string> = {
   deliveries: 'Calls of durable handlers',
   errors: 'Calls of handlers and listeners that failed',
   gaps: 'Periods in which events may have been missed',
-  dropped: 'Waiting events given up for lack of memory',
+  dropped: 'Events, keys and values given up for lack of memory, and reminders that came too late',
   malformed: 'Messages on a notification channel that were no event',
 };
 

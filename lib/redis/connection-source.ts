@@ -5,7 +5,9 @@ import type { SocketOptions } from './connection.js';
 import type { RedisCredentials } from './login.js';
 import { optionsOfUrl } from './url.js';
 
+/** The options of ioredis, which override what the URL says. */
 type UrlOptions = RedisOptions & { url?: string };
+/** Some nodes of a Cluster, and the options of ioredis for it. */
 type SeedOptions = ClusterOptions & { cluster: ClusterNode[] };
 
 /**

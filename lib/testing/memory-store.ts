@@ -3,12 +3,11 @@ import type { DurableHandler, EntryQuery, GroupStats, KeyWrite } from '../core/d
 import type { ValueBuffer } from '../core/events.js';
 import { badCursor, groupInUse, noGroupMatches } from '../core/group-errors.js';
 import type { Lifetime } from '../core/lifetime.js';
+import { byPlace, placeOf } from '../durable/entry-order.js';
 import { type Definition, Definitions } from '../durable/groups/definitions.js';
 import type { Consumer, Selection, Store, WorkQueue } from '../durable/store.js';
 import type { ManualClock } from './manual-clock.js';
 import { copyOf, type KeyState, type MemoryEntry, MemoryGroup } from './memory-group.js';
-
-const RANKS = { running: 0, due: 1, scheduled: 1, retrying: 1, dead: 2 };
 
 /** The keys of `ExpiringKeys` and the ledger, in memory and on a clock that a test moves. */
 export class MemoryStore implements Store {
@@ -123,7 +122,7 @@ export class MemoryStore implements Store {
     const rest = [...this.byName.get(name)!.entries]
       .filter((entry) => (state ?? entry.state) === entry.state && (key ?? entry.key) === entry.key)
       .filter((entry) => placeOf(entry) > (cursor ?? ''))
-      .sort((a, b) => (placeOf(a) < placeOf(b) ? -1 : 1));
+      .sort(byPlace);
     const items = rest.slice(0, limit).map((entry) => ({ ...entry, value: copyOf(entry.value) }));
     return rest.length > limit ? { items, cursor: placeOf(items[limit - 1]) } : { items };
   }
@@ -177,9 +176,4 @@ export class MemoryStore implements Store {
     this.emit(type, key);
     for (const group of this.groupsOf(key)) group.expire(key, state);
   }
-}
-
-/** Text that sorts as entries are listed. */
-function placeOf({ state, nextAt, deadline, id }: MemoryEntry): string {
-  return `${RANKS[state]} ${String(Math.max(nextAt ?? deadline, 0)).padStart(16, '0')} ${id}`;
 }

@@ -46,7 +46,9 @@ it('reports a throw or a rejection, and goes on with that key', async () => {
   });
   push('a1', 'a2', 'a3');
   await end('a1', Promise.reject(error));
-  expect(failures).toEqual(['a1', 'a2'].map((event) => ({ handler: 'Shop.close', error, event })));
+  expect(failures).toEqual(
+    ['a1', 'a2'].map((event) => ({ handler: 'Shop.close', error, event, isFinal: true })),
+  );
   expect(started).toEqual(['a1', 'a2', 'a3']);
   expect(queue.isIdle).toBe(true);
 });

@@ -2,6 +2,7 @@ import { chunksOf } from '../../core/batcher.js';
 import { type Bytes, toArgument, toBytes } from '../../core/bytes.js';
 import type { EntryQuery, EntryState } from '../../core/durable.js';
 import { badCursor } from '../../core/group-errors.js';
+import { byPlace } from '../entry-order.js';
 import type { ListedWork } from '../store.js';
 import type { Ledger } from './ledger.js';
 import { type Position, type Range, readFirst } from './ranges.js';
@@ -57,6 +58,8 @@ export async function listEntries(ledger: Ledger, group: string, query: EntryQue
   }
   const end = found.length > limit ? found[limit - 1].place : last;
   const items = found.slice(0, limit).map(({ item }) => item);
+  // A key's entries are found by their ids.
+  if (name !== undefined) items.sort(byPlace);
   return end ? { items, cursor: encodeCursor(end) } : { items };
 }
 
