@@ -42,3 +42,24 @@ export class MemoryBudget {
     this.isShedding = false;
   }
 }
+
+/** A part of the budget, for something that cannot be given up later and so is turned away. */
+export class Quota {
+  private used = 0;
+
+  constructor(
+    private readonly budget: MemoryBudget,
+    private readonly share: number,
+  ) {}
+
+  /** From 0, and 1 or more once it is used up. */
+  get load(): number {
+    return this.used / (this.budget.limit * this.share);
+  }
+
+  /** Counts memory that was taken, or freed if negative. */
+  add(bytes: number): void {
+    this.used += bytes;
+    this.budget.add(bytes);
+  }
+}

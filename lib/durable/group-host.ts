@@ -3,6 +3,7 @@ import { type DurableHandler, isWatchedEvent } from '../core/durable.js';
 import { KeyspaceError } from '../core/errors.js';
 import type { GapReason } from '../core/events.js';
 import type { Lifetime } from '../core/lifetime.js';
+import { type MemoryBudget, Quota } from '../core/memory-budget.js';
 import type { Namespace } from '../core/namespace.js';
 import { PatternIndex } from '../core/pattern-index.js';
 import type { Reporter } from '../core/reporter.js';
@@ -18,10 +19,13 @@ import { startWorkers, type Worker } from './worker/worker.js';
 const LAST_WORDS_MS = 1000;
 /** Keys that are passed over within this time make one gap. */
 const OVERFLOW_MS = 1000;
+/** The parts of the memory budget that the groups which watch divide among them. */
+const SHARES = { hints: 1 / 4, rereads: 1 / 8 };
 
 export interface GroupHostSettings extends Omit<RedisStoreSettings, 'watchOf'> {
   /** Ends when no more work may be claimed. */
   intake: Lifetime;
+  memory: MemoryBudget;
   /** Reports a gap, now over, that began at that time of the app's. */
   missed(reason: GapReason, since: number): void;
 }
@@ -88,8 +92,11 @@ export class GroupHost {
     this.handlers = handlers;
     const dropped = (count: number) => this.dropped(count);
     const failed = (error: unknown) => store.failed(error);
-    for (const handler of settings.isWorker ? handlers.filter(({ watch }) => watch) : []) {
-      const context = { topology, namespace, ready, life, dropped, failed };
+    const watching = settings.isWorker ? handlers.filter(({ watch }) => watch) : [];
+    const quotaOf = (share: number) => new Quota(settings.memory, share / watching.length);
+    for (const handler of watching) {
+      const quotas = { hints: quotaOf(SHARES.hints), rereads: quotaOf(SHARES.rereads) };
+      const context = { topology, namespace, ready, life, quotas, dropped, failed };
       const watch = new GroupWatch(handler, store.watchStoreOf(handler), context);
       this.watches.set(handler.group, watch);
       this.watchIndex.add(handler.patterns, watch);
@@ -159,7 +166,7 @@ export class GroupHost {
     this.isOverflowing = true;
     this.reporter.warnOnce(
       "Durable groups pass over some of other clients' keys or values, for lack of room. " +
-        'Give Redis more memory, raise ledgerBudgetBytes, or pass value: false',
+        'Give Redis more memory, raise ledgerBudgetBytes or memoryBudgetBytes, or pass value: false',
     );
     const since = Date.now();
     void this.life.pause(OVERFLOW_MS).then(() => {

@@ -65,6 +65,7 @@ export class RedisEngine implements Engine {
       db: source.db,
       intake: this.intake,
       isWorker: options.workers === true,
+      memory: context.budget,
       budgetBytes: options.ledgerBudgetBytes,
       handlers: () => context.durableHandlers(),
       writeTimeoutMs: options.writeTimeoutMs,

@@ -1,5 +1,6 @@
 import type { Bytes } from '../../core/bytes.js';
 import type { Lifetime } from '../../core/lifetime.js';
+import type { Quota } from '../../core/memory-budget.js';
 import { MAX_TIMER_MS } from '../../core/validation.js';
 import { NEAR_MS } from './watch-store.js';
 
@@ -8,17 +9,20 @@ const BYTES_PER_MS = 256;
 const MIN_REST_MS = 4;
 /** A busy key is read this long before its time, so as to have every write up to 100 ms before. */
 const LAST_READ_MS = 95;
-const MAX_WAITS = 250_000;
+/** A key that had no room is read this long before its time. */
+const SKIPPED_READ_MS = 0.9 * NEAR_MS;
+/** What a wait and its timer take in memory, without the key. */
+const WAIT_BYTES = 400;
 
 interface Wait {
-  /** Times of the server's. */
+  /** When the key was last read, on the server's clock. */
   readAt: number;
   until: number;
-  /** It ends this long before the key's time at the latest. */
-  leadMs: number;
+  /** Whether it waits for room. */
+  isSkipped: boolean;
   /** Whether the key is read when the wait ends. */
   isOwed: boolean;
-  timer: NodeJS.Timeout | undefined;
+  timer?: NodeJS.Timeout;
 }
 
 /** Keys whose value is left alone for now: it was just read, or there is no room for it. */
@@ -28,49 +32,46 @@ export class Rereads {
   constructor(
     private readonly now: () => number,
     life: Lifetime,
+    private readonly quota: Quota,
     private readonly reread: (key: Bytes) => void,
   ) {
-    life.onEnd(() => {
-      for (const { timer } of this.waits.values()) clearTimeout(timer);
-    });
+    life.onEnd(() => this.waits.forEach((_, key) => this.forget(key)));
   }
 
   has(key: Bytes): boolean {
     return this.waits.has(key);
   }
 
-  /** Whether the key is waiting for room. */
   isSkipped(key: Bytes): boolean {
-    return this.waits.get(key)?.leadMs === NEAR_MS * 0.9;
+    return this.waits.get(key)?.isSkipped ?? false;
   }
 
-  /** Gives whether the value is to be left alone. If so, it is read later. */
-  defer(key: Bytes): boolean {
+  /** Gives whether a value that may have changed is read now. If not, it is read later. */
+  admit(key: Bytes, isUrgent: boolean): boolean {
     const wait = this.waits.get(key);
-    if (wait) wait.isOwed = true;
-    return wait !== undefined;
+    if (wait) wait.isOwed = !isUrgent;
+    return isUrgent || !wait;
   }
 
   /** The value has been read, at that cost; or is being read, if the cost is infinite. */
-  rest(key: Bytes, firesAt: number, bytes: number, readAt = this.now()): void {
-    const isOwed =
-      this.waits.get(key)?.until === Infinity && !this.isSkipped(key) && this.owes(key);
+  rest(key: Bytes, firesAt: number, bytes: number, readAt: number): void {
+    const isOwed = this.waits.get(key)?.isOwed ?? false;
     const ms = bytes / BYTES_PER_MS;
-    if (ms < MIN_REST_MS && !isOwed) return this.forget(key);
-    this.wait(key, firesAt, { readAt, until: this.now() + ms, leadMs: LAST_READ_MS, isOwed });
+    if (ms < MIN_REST_MS && !isOwed) this.forget(key);
+    else this.wait(key, firesAt, { readAt, until: this.now() + ms, isSkipped: false, isOwed });
   }
 
   /** There was no room, so the key is read shortly before its time. */
   skip(key: Bytes, firesAt: number): void {
-    const wait = { readAt: this.now(), until: Infinity, leadMs: NEAR_MS * 0.9, isOwed: true };
-    if (firesAt - wait.readAt > wait.leadMs) this.wait(key, firesAt, wait);
-    else this.forget(key);
+    const readAt = this.now();
+    if (firesAt - readAt <= SKIPPED_READ_MS) this.forget(key);
+    else this.wait(key, firesAt, { readAt, until: Infinity, isSkipped: true, isOwed: true });
   }
 
   /** The key could not be read, and is tried again. */
   retry(key: Bytes, ms: number): void {
     const readAt = this.now();
-    this.wait(key, -Infinity, { readAt, until: readAt + ms, leadMs: 0, isOwed: true });
+    this.wait(key, Infinity, { readAt, until: readAt + ms, isSkipped: false, isOwed: true });
   }
 
   /** The key has a new deadline. */
@@ -81,26 +82,26 @@ export class Rereads {
 
   forget(key: Bytes): void {
     clearTimeout(this.waits.get(key)?.timer);
-    this.waits.delete(key);
+    if (this.waits.delete(key)) this.quota.add(-WAIT_BYTES - key.length);
   }
 
-  private owes(key: Bytes): boolean {
-    return this.waits.get(key)?.isOwed ?? false;
-  }
-
-  private wait(key: Bytes, firesAt: number, settings: Omit<Wait, 'timer'>): void {
+  private wait(key: Bytes, firesAt: number, wait: Wait): void {
+    const isNew = !this.waits.has(key);
+    // Rests are short and keep Redis from being swamped, so they have half of the room to themselves.
+    if (isNew && this.quota.load >= (wait.isSkipped ? 0.5 : 1)) return;
     this.forget(key);
-    if (this.waits.size >= MAX_WAITS) return;
-    const lastAt = firesAt - settings.leadMs;
-    // A wait for room ends before the key's time, even if that has moved to just after the reading.
-    const needsLast = lastAt > settings.readAt || settings.leadMs > LAST_READ_MS;
-    const endsAt = needsLast ? Math.min(settings.until, lastAt) : settings.until;
-    const wait: Wait = { ...settings, timer: undefined };
-    const end = () => {
-      this.waits.delete(key);
-      if (wait.isOwed) this.reread(key);
-    };
-    wait.timer = setTimeout(end, Math.min(Math.max(endsAt - this.now(), 0), MAX_TIMER_MS)).unref();
+    const lastAt = firesAt - (wait.isSkipped ? SKIPPED_READ_MS : LAST_READ_MS);
+    const hasLast = !wait.isSkipped && wait.readAt >= lastAt;
+    const ms = Math.min(wait.until, hasLast ? Infinity : lastAt) - this.now();
+    const delay = Math.min(Math.max(ms, 0), MAX_TIMER_MS);
+    wait.timer = setTimeout(this.end, delay, key).unref();
     this.waits.set(key, wait);
+    this.quota.add(WAIT_BYTES + key.length);
   }
+
+  private readonly end = (key: Bytes): void => {
+    const { isOwed } = this.waits.get(key)!;
+    this.forget(key);
+    if (isOwed) this.reread(key);
+  };
 }

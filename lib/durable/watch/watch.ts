@@ -11,9 +11,10 @@ import type { Topology } from '../../redis/topology.js';
 import { checkEntries, scanKeys } from './catch-up.js';
 import { Echoes } from './echoes.js';
 import type { WatchStore } from './watch-store.js';
-import { GroupWatcher } from './watcher.js';
+import { GroupWatcher, type WatcherContext } from './watcher.js';
 
 const RETRY_MS = 1000;
+const ROOM_CHECK_MS = 50;
 /** For how long a claim waits for events that are on their way. */
 const HEARING_MS = 1000;
 
@@ -23,6 +24,7 @@ export interface WatchContext {
   /** Resolves once the group is registered. */
   ready: Promise<void>;
   life: Lifetime;
+  quotas: WatcherContext['quotas'];
   dropped(count: number): void;
   failed(error: unknown): void;
 }
@@ -33,6 +35,8 @@ interface Node {
   events: Barrier;
   /** The period without a gap that is under way, and when it began on the primary's clock. */
   period: { life: Lifetime; since: number; isChecked: boolean } | undefined;
+  /** Lasts while the subscriber hears. Events that find no room end a period before that. */
+  hearing: Lifetime | undefined;
   scans: number;
 }
 
@@ -54,13 +58,18 @@ export class GroupWatch {
   }
 
   hear(subscriber: NodeSubscriber, type: string, key: Bytes): void {
-    const { watcher } = this.nodeOf(subscriber);
-    if (!this.echoes.take(type, key) || watcher.isFollowing(key)) watcher.hear(type, key);
+    const node = this.nodeOf(subscriber);
+    const { watcher } = node;
+    if (this.echoes.take(type, key) && !watcher.isFollowing(key)) return;
+    if (this.context.quotas.hints.load < 1 || watcher.hasHint(key)) watcher.hear(type, key);
+    else this.overflow(node);
   }
 
-  /** The subscriber hears again, for as long as `life` lasts. */
-  resume(subscriber: NodeSubscriber, life: Lifetime): void {
+  /** The subscriber hears again, for as long as `hearing` lasts. */
+  resume(subscriber: NodeSubscriber, hearing: Lifetime): void {
     const node = this.nodeOf(subscriber);
+    const life = hearing.child();
+    node.hearing = hearing;
     const period = { life, since: subscriber.primary.clock.now(), isChecked: false };
     node.period = period;
     life.onEnd(() => node.period === period && (node.period = undefined));
@@ -124,10 +133,30 @@ export class GroupWatch {
       const watcher = new GroupWatcher(subscriber, { ...context, handler, store, watcherOf });
       const ping = async () => subscriber.connection?.ping();
       const events = new Barrier(ping, 1, HEARING_MS, context.life);
-      this.nodes.set(primary, (node = { watcher, events, period: undefined, scans: 0 }));
+      this.nodes.set(
+        primary,
+        (node = { watcher, events, period: undefined, hearing: undefined, scans: 0 }),
+      );
       primary.life.onEnd(() => this.nodes.delete(primary));
     }
     return node;
+  }
+
+  /** An event that finds no room may have been a deletion, so it makes a gap like any other. */
+  private overflow(node: Node): void {
+    this.context.dropped(1);
+    if (!node.period) return;
+    node.period.life.end();
+    void this.resumeWithRoom(node, node.hearing!);
+  }
+
+  private async resumeWithRoom(node: Node, hearing: Lifetime): Promise<void> {
+    node.scans++;
+    while (this.context.quotas.hints.load > 0.5 && !hearing.ended) {
+      await hearing.pause(ROOM_CHECK_MS);
+    }
+    node.scans--;
+    if (!hearing.ended) this.resume(node.watcher.subscriber, hearing);
   }
 
   private ownerOf(key: Bytes): GroupWatcher | undefined {

@@ -4,19 +4,20 @@ import type { DurableHandler } from '../../core/durable.js';
 import { about, hasCode, show } from '../../core/errors.js';
 import { REMOVALS } from '../../core/event-types.js';
 import type { Lifetime } from '../../core/lifetime.js';
+import type { Quota } from '../../core/memory-budget.js';
 import type { NodeSubscriber } from '../../notifications/node-subscriber.js';
 import type { Primary } from '../../redis/primary.js';
 import { createHint, DELETIONS, earliest, type Hint } from './hints.js';
 import { type Case, judge } from './judge.js';
+import { OwnClaims } from './own-claims.js';
 import { Rereads } from './rereads.js';
 import type { Finding, WatchStore } from './watch-store.js';
 
 const BATCH_SIZE = 1024;
-const MAX_HINTS = 1_000_000;
+/** What a hint takes in memory, without its key. */
+const HINT_BYTES = 200;
 const RETRY_MS = 100;
 const REFUSED_RETRY_MS = 5000;
-/** An `expired` waits this long for this process's own claim, which would leave nothing to do. */
-const CLAIM_WAIT_MS = 20;
 const KEEPS_VALUE = new Set(['expire', 'persist', 'hexpire', 'hpersist', ...REMOVALS]);
 
 export interface WatcherContext {
@@ -25,6 +26,8 @@ export interface WatcherContext {
   /** Resolves once the group is registered. */
   ready: Promise<void>;
   life: Lifetime;
+  /** The group's memory for keys that wait to be read, and for those that are read later. */
+  quotas: { hints: Quota; rereads: Quota };
   watcherOf(primary: Primary): GroupWatcher | undefined;
   /** That many keys or values were passed over, for lack of room here or in Redis. */
   dropped: (count: number) => void;
@@ -37,10 +40,7 @@ export class GroupWatcher {
   private readonly batcher = new Batcher<Hint>(BATCH_SIZE, (hints) => this.read(hints));
   private readonly largeHashes = new Batcher<Bytes>(1, ([key]) => this.readLargeHash(key));
   private readonly rereads: Rereads;
-  /** Expiries that wait for a claim, and claims that wait for their event: the newer, the older. */
-  private expiries: [Hint[], Hint[]] = [[], []];
-  private claims: [Map<Bytes, number>, Map<Bytes, number>] = [new Map(), new Map()];
-  private isAging = false;
+  private readonly ownClaims: OwnClaims;
   private readonly skipped = new Set<'copy' | 'deadline'>();
 
   constructor(
@@ -48,7 +48,17 @@ export class GroupWatcher {
     private readonly context: WatcherContext,
   ) {
     const now = () => subscriber.primary.clock.now();
-    this.rereads = new Rereads(now, context.life, (key) => this.recheck(key));
+    const { life, quotas } = context;
+    this.rereads = new Rereads(now, life, quotas.rereads, (key) => this.recheck(key));
+    this.ownClaims = new OwnClaims(life, (hint, isClaimed) => {
+      if (isClaimed) this.rereads.forget(hint.key);
+      else if (hint.expiredSince !== undefined) this.queue(hint);
+      this.letGo(hint);
+    });
+  }
+
+  hasHint(key: Bytes): boolean {
+    return this.hints.has(key);
   }
 
   /** Whether an event of the key would have to be heard even if this process has caused it. */
@@ -64,7 +74,6 @@ export class GroupWatcher {
   hear(type: string, key: Bytes): void {
     const { connection, primary } = this.subscriber;
     const hint = this.hintFor(key);
-    if (!hint) return;
     hint.type = type;
     hint.source = connection;
     hint.isStale ||= !KEEPS_VALUE.has(type);
@@ -73,13 +82,11 @@ export class GroupWatcher {
     hint.expiredSince = earliest(hint.expiredSince, since);
     if (hint.isQueued || hint.holders > 0) return this.queue(hint);
     hint.holders++;
-    this.expiries[0].push(hint);
-    void this.age();
+    this.ownClaims.hold(hint);
   }
 
   recheck(key: Bytes, expiredSince?: number): void {
     const hint = this.hintFor(key);
-    if (!hint) return;
     hint.isUrgent = true;
     hint.expiredSince = earliest(hint.expiredSince, expiredSince);
     this.queue(hint);
@@ -87,14 +94,12 @@ export class GroupWatcher {
 
   /** This process has claimed the key's expiry, no earlier than that time of the server's. */
   claimed(key: Bytes, time: number): void {
-    this.claims[0].set(key, time);
-    void this.age();
+    this.ownClaims.add(key, time);
   }
 
   /** Resolves when the ledger has all that was heard so far, but for keys that cannot be read. */
   async flushed(): Promise<void> {
-    for (const hint of this.expiries.flat()) this.release(hint);
-    this.expiries = [[], []];
+    this.ownClaims.releaseAll();
     await this.batcher.flushed();
     // A ruling is followed by one more reading.
     await this.batcher.flushed();
@@ -104,16 +109,17 @@ export class GroupWatcher {
   /** Whether keys were passed over for which there is room now. If so, they need a scan. */
   async hasRoomAgain(): Promise<boolean> {
     const what = this.skipped.has('deadline') ? 'deadline' : 'copy';
-    if (this.skipped.size === 0 || this.hints.size > MAX_HINTS / 2) return false;
+    if (this.skipped.size === 0) return false;
     if (!(await this.context.store.hasRoom(this.subscriber.primary, what))) return false;
     this.skipped.clear();
     return true;
   }
 
-  private hintFor(key: Bytes): Hint | undefined {
+  private hintFor(key: Bytes): Hint {
     let hint = this.hints.get(key);
-    if (!hint && this.hints.size >= MAX_HINTS) this.skip('deadline');
-    else if (!hint) this.hints.set(key, (hint = createHint(key)));
+    if (hint) return hint;
+    this.hints.set(key, (hint = createHint(key)));
+    this.context.quotas.hints.add(HINT_BYTES + key.length);
     return hint;
   }
 
@@ -123,36 +129,9 @@ export class GroupWatcher {
   }
 
   private letGo(hint: Hint): void {
-    if (--hint.holders === 0 && !hint.isQueued) this.hints.delete(hint.key);
-  }
-
-  private async age(): Promise<void> {
-    if (this.isAging) return;
-    this.isAging = true;
-    const hasAny = () => [...this.expiries.map((e) => e.length), ...this.claims.map((c) => c.size)];
-    while (hasAny().some(Boolean) && !this.context.life.ended) {
-      await this.context.life.pause(CLAIM_WAIT_MS);
-      for (const hint of this.expiries[1]) this.release(hint);
-      // An event that has just come is matched while its claim is still remembered.
-      const unclaimed = this.expiries[0].filter(
-        (hint) => !this.isClaimed(hint) || this.release(hint),
-      );
-      this.expiries = [[], unclaimed];
-      this.claims = [new Map(), this.claims[0]];
-    }
-    this.isAging = false;
-  }
-
-  private isClaimed({ key, expiredSince = Infinity, isStale, isUrgent }: Hint): boolean {
-    const time = this.claims[0].get(key) ?? this.claims[1].get(key) ?? -Infinity;
-    return time >= expiredSince && !isStale && !isUrgent;
-  }
-
-  private release(hint: Hint): false {
-    if (hint.expiredSince !== undefined && !this.isClaimed(hint)) this.queue(hint);
-    else this.rereads.forget(hint.key);
-    this.letGo(hint);
-    return false;
+    if (--hint.holders > 0 || hint.isQueued) return;
+    this.hints.delete(hint.key);
+    this.context.quotas.hints.add(-HINT_BYTES - hint.key.length);
   }
 
   private async read(hints: Hint[]): Promise<void> {
@@ -164,7 +143,7 @@ export class GroupWatcher {
       Object.assign(hint, { expiredSince: undefined, isStale: false, isUrgent: false });
       hint.isQueued = false;
       hint.holders++;
-      return { key, since, readsValue: isUrgent || (isStale && !this.rereads.defer(key)) };
+      return { key, since, readsValue: (isStale || isUrgent) && this.rereads.admit(key, isUrgent) };
     });
     const readAt = this.subscriber.primary.clock.now();
     const findings = await store.follow(this.subscriber.primary, readings);
@@ -223,18 +202,14 @@ export class GroupWatcher {
       rereads.rest(key, firesAt, Infinity, at);
       this.largeHashes.push(key);
     } else if (result !== 'followed') {
-      this.skip(result === 'no-room' ? 'deadline' : 'copy', rereads.isSkipped(key) ? 0 : 1);
+      this.skipped.add(result === 'no-room' ? 'deadline' : 'copy');
+      if (!rereads.isSkipped(key)) this.context.dropped(1);
       rereads.skip(key, firesAt);
     } else if (wasRead || work > 0) {
       rereads.rest(key, firesAt, work, at);
     } else {
       rereads.move(key, firesAt);
     }
-  }
-
-  private skip(what: 'copy' | 'deadline', count = 1): void {
-    this.skipped.add(what);
-    this.context.dropped(count);
   }
 
   /** A key that cannot be read just now holds up no other. */
