@@ -17,8 +17,8 @@ import { startWorkers, type Worker } from './worker/worker.js';
 
 /** For how long a shutdown waits for each of its last words with Redis. */
 const LAST_WORDS_MS = 1000;
-/** Keys that are passed over within this time make one gap. */
-const OVERFLOW_MS = 1000;
+/** Keys that are passed over make one gap, until none has been for a second, or for ten at most. */
+const OVERFLOW_MS = { quiet: 1000, longest: 10_000 };
 /** The parts of the memory budget that the groups which watch divide among them. */
 const SHARES = { hints: 1 / 4, rereads: 1 / 8 };
 
@@ -40,7 +40,7 @@ export class GroupHost {
   private heartbeat: Heartbeat | undefined;
   private handlers: readonly DurableHandler[] = [];
   private workers: Worker[] = [];
-  private isOverflowing = false;
+  private droppedAt: number | undefined;
 
   constructor(
     private readonly topology: Topology,
@@ -162,16 +162,21 @@ export class GroupHost {
   private dropped(count: number): void {
     if (count === 0) return;
     this.reporter.dropped(count);
-    if (this.isOverflowing) return;
-    this.isOverflowing = true;
+    const isFirst = this.droppedAt === undefined;
+    this.droppedAt = performance.now();
+    if (isFirst) void this.reportOverflow();
+  }
+
+  private async reportOverflow(): Promise<void> {
     this.reporter.warnOnce(
       "Durable groups pass over some of other clients' keys or values, for lack of room. " +
         'Give Redis more memory, raise ledgerBudgetBytes or memoryBudgetBytes, or pass value: false',
     );
     const since = Date.now();
-    void this.life.pause(OVERFLOW_MS).then(() => {
-      this.isOverflowing = false;
-      if (!this.life.ended) this.settings.missed('overflow', since);
-    });
+    const latest = performance.now() + OVERFLOW_MS.longest;
+    const left = () => Math.min(this.droppedAt! + OVERFLOW_MS.quiet, latest) - performance.now();
+    while (left() > 0 && !this.life.ended) await this.life.pause(left());
+    this.droppedAt = undefined;
+    if (!this.life.ended) this.settings.missed('overflow', since);
   }
 }
