@@ -11,7 +11,7 @@
 --#include next
 
 local GONE, OUTLIVED = 0, 1
-local MAX_BYTES = 1048576
+local MAX_BYTES = 524288
 
 local g, beforeMs, declared = groupAt(1), tonumber(ARGV[2]), #KEYS - 6
 local members = { unpack(KEYS, 7) }

@@ -4,7 +4,7 @@
 -- and `aside`, value }, or nothing if it is gone.
 --#include entries
 
-local MAX_BYTES = 1048576
+local MAX_BYTES = 524288
 
 local g, reply, bytes = groupAt(1), { now }, 0
 for i = 2, #ARGV do

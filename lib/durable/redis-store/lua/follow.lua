@@ -43,6 +43,8 @@ local function adopt(key, e, deadline, head, value)
       value = NO_ROOM
     end
     if read then body = read else result = value end
+    -- A copy that cannot be brought up to date any more must not pass for the last value.
+    if isNear and result == NO_ROOM then body = '' end
   end
   if not (e and e.deadline == deadline and e.state % REMINDED == ALIVE and e.body == body) then
     roomFor('near')

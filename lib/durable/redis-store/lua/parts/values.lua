@@ -12,9 +12,11 @@ local function readHash(key, room)
   local fields = call('HLEN', key)
   if fields > room then return nil, NO_ROOM end
   if fields > MAX_FIELDS then return nil, LARGE_HASH end
-  local bytes = 0
-  for _, field in ipairs(call('HKEYS', key)) do
-    bytes, work = bytes + #field + call('HSTRLEN', key, field), work + 512
+  local fields, bytes = call('HKEYS', key), 0
+  for _, field in ipairs(fields) do bytes = bytes + #field end
+  work = work + bytes + 512 * #fields
+  for _, field in ipairs(bytes <= MAX_VALUE and fields or {}) do
+    bytes = bytes + call('HSTRLEN', key, field)
   end
   if bytes > MAX_VALUE then return nil end
   if bytes > room then return nil, NO_ROOM end
