@@ -15,6 +15,7 @@ import { outwaitStall } from './stall.js';
 import { waitOutWritePause } from './write-pause.js';
 
 const CHECK_MS = 5000;
+const NEW_PRIMARY = 'Sentinel has chosen a new primary';
 /** One name can lead to a primary and to its replicas by turns, so a wrong socket is replaced. */
 const TRIES_BY_NAME = 20;
 
@@ -117,6 +118,16 @@ export class Primary {
     this.acceptRole(connection, await readRole(connection), askedAt);
   }
 
+  /** Throws, and ends the connection, if a new client would now be led to another server. */
+  async confirmAddress(main: Connection): Promise<void> {
+    // Sentinel names a new primary at once, but announces it only when all replicas follow that.
+    if (addressOf(await this.locate(main.life)) !== addressOf(this.endpoint)) {
+      main.close(new KeyspaceError('UNAVAILABLE', NEW_PRIMARY));
+      throw main.error;
+    }
+    (await this.openBeside(main)).close();
+  }
+
   /** Sentinel and Cluster name the very node, so a second try would reach the same. */
   private get tries(): number {
     return this.failsOver ? 1 : TRIES_BY_NAME;
@@ -210,7 +221,7 @@ export class Primary {
     const askedAt = Date.now();
     this.endpoint = await this.locate(term);
     sentinels?.onSwitch(term, this.endpoint, () => {
-      this.connection?.close(new KeyspaceError('UNAVAILABLE', 'Sentinel has chosen a new primary'));
+      this.connection?.close(new KeyspaceError('UNAVAILABLE', NEW_PRIMARY));
       term.end();
     });
     const { connection, identity } = await this.reach(term, tries, ({ isReplica }) => !isReplica);

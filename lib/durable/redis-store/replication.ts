@@ -6,8 +6,6 @@ import type { Primary } from '../../redis/primary.js';
 import type { Script } from '../../redis/script.js';
 import type { ServerFacts } from './servers.js';
 
-/** After this long without all replicas, no more writes are sent. */
-const BEHIND_MS = 100;
 /** A failover takes a replica away too, and becomes known within this time. */
 const CERTAIN_MS = 5000;
 const STEP_MS = 500;
@@ -17,13 +15,13 @@ const STEP_MS = 500;
  * connection, so it gets one of its own, on which one `WAIT` serves all scripts of a tick.
  */
 export class Replication {
-  /** Unknown on a server that has no `INFO`. */
-  private expected: number | undefined;
-  private seen: { facts: ServerFacts; allAt: number } | undefined;
+  /** It falls only after a wait in vain, since a replica that has gone may be taking over. */
+  private expected = 0;
+  private facts: ServerFacts | undefined;
   private link: { main: Connection; opened: Promise<Connection | undefined> } | undefined;
   private gathering: Promise<void> | undefined;
-  private waiting: Promise<unknown> | undefined;
-  private isBehind = false;
+  /** The `WAIT` under way. Gives whether writes may go on. */
+  private step: Promise<boolean> | undefined;
 
   constructor(
     private readonly primary: Primary,
@@ -31,18 +29,26 @@ export class Replication {
     private readonly reporter: Reporter,
   ) {}
 
-  /** Whether there is any replica to wait for. */
+  /** Whether there may be a replica to wait for. */
   isNeeded(facts: ServerFacts): boolean {
-    if (facts !== this.seen?.facts) this.count(facts);
-    return this.expected !== 0;
+    if (facts !== this.facts) {
+      const known = facts.runId === this.facts?.runId ? this.expected : 0;
+      [this.facts, this.expected] = [facts, Math.max(known, facts.replicas ?? 0)];
+    }
+    return this.expected > 0 || facts.replicas === undefined;
   }
 
   async run<Reply>(main: Connection, script: Script<Reply>, keys: Argument[], args: Argument[]) {
-    const connection = await this.linkBeside(main).catch(asUnsent);
+    if (this.link?.main !== main) {
+      this.link = { main, opened: inFreshContext(() => this.open(main)) };
+    }
+    const connection = await this.link.opened.catch(asUnsent);
     if (!connection) return script.run(main, keys, args);
-    while (this.waiting) await this.waiting;
     // What has not been sent can still go to the next primary.
-    if (this.isBehind) throw new KeyspaceError('UNAVAILABLE', 'a replica is not answering');
+    while (this.step) {
+      const mayGoOn = await this.step.catch(() => false);
+      if (!mayGoOn) throw new KeyspaceError('UNAVAILABLE', 'a replica is not answering');
+    }
     let replicated: Promise<void> | undefined;
     const reply = await script.run(connection, keys, args, () => {
       replicated = this.gathering ??= this.confirm(main, connection);
@@ -52,24 +58,7 @@ export class Replication {
     return reply;
   }
 
-  /** A replica that has only just gone may be taking over, so the count falls with a delay. */
-  private count(facts: ServerFacts): void {
-    const { replicas, runId } = facts;
-    const now = performance.now();
-    const allAt = this.seen?.facts.runId === runId ? (this.seen?.allAt ?? -Infinity) : -Infinity;
-    const isTooSoon = (replicas ?? 0) < (this.expected ?? 0) && now - allAt < 3 * CERTAIN_MS;
-    this.seen = { facts, allAt: isTooSoon ? allAt : now };
-    if (!isTooSoon || replicas === undefined) this.expected = replicas ?? this.expected;
-  }
-
-  private linkBeside(main: Connection): Promise<Connection | undefined> {
-    if (this.link?.main !== main) {
-      this.isBehind = false;
-      this.link = { main, opened: inFreshContext(() => this.open(main)) };
-    }
-    return this.link.opened;
-  }
-
+  /** Gives nothing where `WAIT` is refused. */
   private async open(main: Connection): Promise<Connection | undefined> {
     const forget = () => {
       if (this.link?.main === main) this.link = undefined;
@@ -86,7 +75,7 @@ export class Replication {
         );
         return undefined;
       }
-      this.expected ??= online > 0 ? online : undefined;
+      if (this.facts?.replicas === undefined) this.expected = online;
       connection.life.onEnd(forget);
       return connection;
     } catch (error) {
@@ -98,36 +87,29 @@ export class Replication {
   private async confirm(main: Connection, connection: Connection): Promise<void> {
     await new Promise((resolve) => process.nextTick(resolve));
     this.gathering = undefined;
-    const expected = this.expected ?? 0;
-    const wait = (ms: number) => connection.send<number>('wait', [expected, ms]);
-    const first = wait(BEHIND_MS);
-    this.waiting = first
-      .then((count) => (this.isBehind = count < expected))
-      .catch(() => undefined)
-      .finally(() => (this.waiting = undefined));
     try {
-      let count = await first;
-      for (let ms = 0; count < expected && ms < CERTAIN_MS; ms += STEP_MS) {
-        count = await wait(STEP_MS);
-      }
-      if (count < expected) await this.goOnWith(count, main);
+      let leftMs = CERTAIN_MS;
+      do this.step = this.wait(main, connection, (leftMs -= STEP_MS) <= 0);
+      while (!(await this.step));
     } catch (error) {
-      throw new KeyspaceError(
-        'OUTCOME_UNKNOWN',
-        `no replica has confirmed it: ${messageOf(error)}`,
-      );
+      const message = `not every replica has confirmed it: ${messageOf(error)}`;
+      throw new KeyspaceError('OUTCOME_UNKNOWN', message);
     } finally {
-      this.isBehind = false;
+      this.step = undefined;
     }
   }
 
-  private async goOnWith(count: number, main: Connection): Promise<void> {
-    // A new connection asks Sentinel again, and fails if another server has become the primary.
-    (await this.primary.openBeside(main)).close();
+  private async wait(main: Connection, connection: Connection, isLast: boolean): Promise<boolean> {
+    const { expected, primary } = this;
+    const count = await connection.send<number>('wait', [expected, STEP_MS]);
+    if (count >= expected) return true;
+    await primary.confirmAddress(main);
+    if (!isLast) return false;
     this.expected = count;
     this.reporter.warnOnce(
-      `A replica of Redis at ${this.primary.address} has not answered for ${CERTAIN_MS} ms, ` +
+      `A replica of Redis at ${primary.address} has not answered for ${CERTAIN_MS} ms, ` +
         'so writes go on without it',
     );
+    return true;
   }
 }
