@@ -12,7 +12,6 @@ import { type Identity, readIdentity, readRole } from './identity.js';
 import { Scanner } from './scanner.js';
 import type { Sentinels } from './sentinels.js';
 import { outwaitStall } from './stall.js';
-import { waitOutWritePause } from './write-pause.js';
 
 const CHECK_MS = 5000;
 const NEW_PRIMARY = 'Sentinel has chosen a new primary';
@@ -270,12 +269,9 @@ export class Primary {
     connection.tolerateSilence((silence) => {
       count(1);
       silence.onEnd(() => count(-1));
-      void outwaitStall(connection, silence, async (life) => {
-        const fresh = await this.open(await this.locate(life), life);
-        // A write pause silences only the sockets that have sent something that might write.
-        waitOutWritePause(fresh);
-        await fresh.ping();
-      });
+      void outwaitStall(connection, silence, async (life) =>
+        this.open(await this.locate(life), life),
+      );
     });
   }
 
