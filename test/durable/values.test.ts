@@ -1,5 +1,17 @@
+import { gzipSync } from 'node:zlib';
+import { UnrecoverableError } from '../../lib/index.js';
 import { RedisServer } from '../support/index.js';
-import { drained, heardAll, holds, LATER, SOON, startShop, valuesOf } from './shop.js';
+import {
+  bringForward,
+  drained,
+  heardAll,
+  holds,
+  LATER,
+  orders,
+  SOON,
+  startShop,
+  valuesOf,
+} from './shop.js';
 
 const MIB = 1024 * 1024;
 
@@ -29,6 +41,61 @@ it('keeps any text', async () => {
   await drained(shop);
 
   expect(valuesOf(shop.events)).toEqual(values);
+});
+
+const EVERY_BYTE = Buffer.from(Array.from({ length: 256 }, (_, byte) => byte));
+const GZIP = gzipSync(orders(1000).join());
+/** `{ id: 255 }` */
+const MSGPACK = Buffer.from('81a26964ccff', 'hex');
+const TEXT = Buffer.from('žluťoučký');
+const fieldsOf = (count) => orders(count).map((name) => [Buffer.from(name), MSGPACK]);
+const inOrder = (value) =>
+  Array.isArray(value) ? value.toSorted(([a], [b]) => Buffer.compare(a, b)) : value;
+
+it('gives exact bytes, and never altered text, in get(), events and dead letters', async () => {
+  const shop = await startShop(server, {
+    body: () => Promise.reject(new UnrecoverableError('No')),
+  });
+  const strings = [MSGPACK, EVERY_BYTE, GZIP, TEXT.subarray(0, 1)];
+  const hashes = [
+    [[MSGPACK, TEXT]],
+    [
+      [Buffer.from('zip'), GZIP],
+      [EVERY_BYTE, EVERY_BYTE],
+    ],
+    fieldsOf(1000),
+  ].map((fields) => [...fields, [Buffer.from('text'), TEXT]]);
+  const expected = {};
+  for (const [n, valueBuffer] of strings.entries()) {
+    await shop.keys.set(`order:own-${n}`, valueBuffer, LATER);
+    await other.set(`order:string-${n}`, valueBuffer, 'EX', 3600);
+    expected[`order:own-${n}`] = expected[`order:string-${n}`] = { value: undefined, valueBuffer };
+  }
+  for (const [n, fields] of hashes.entries()) {
+    await other
+      .multi()
+      .hset(`order:hash-${n}`, ...fields.flat())
+      .expire(`order:hash-${n}`, 3600)
+      .exec();
+    expected[`order:hash-${n}`] = { value: { text: 'žluťoučký' }, valueBuffer: inOrder(fields) };
+  }
+  const names = Object.keys(expected);
+  const byKey = (items) =>
+    Object.fromEntries(
+      items.map(({ key, value, valueBuffer }) => [
+        key,
+        { value, valueBuffer: inOrder(valueBuffer) },
+      ]),
+    );
+  await holds(shop, { scheduled: names.length });
+
+  const pending = names.map(async (key) => ({ key, ...(await shop.keys.get(key)) }));
+  expect(byKey(await Promise.all(pending))).toEqual(expected);
+  await bringForward(shop, names);
+  await holds(shop, { dead: names.length });
+
+  expect(byKey(shop.events)).toEqual(expected);
+  expect(byKey((await shop.groups.deadLetters('orders')).items)).toEqual(expected);
 });
 
 it('gives a hash as an object, as it was last', async () => {
