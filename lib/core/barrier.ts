@@ -27,7 +27,10 @@ export class Barrier {
 
   private async wait(): Promise<void> {
     const ended = Promise.allSettled([this.check()]);
-    if (await this.life.within(this.timeoutMs, ended)) return;
+    // In two halves, so that a stall of this process is not blamed on the server.
+    for (let half = 0; half < 2; half++) {
+      if (await this.life.within(this.timeoutMs / 2, ended)) return;
+    }
     this.overdue++;
     void ended.then(() => this.overdue--);
   }

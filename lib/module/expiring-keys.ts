@@ -18,7 +18,7 @@ const MAX_KEY_BYTES = 64 * 1024;
 
 /**
  * Writes keys whose expiry reaches every matching durable group, whatever is down meanwhile.
- * A call waits up to `writeTimeoutMs` for a connection, and rejects with a `KeyspaceError`.
+ * A call waits up to `writeTimeoutMs` for Redis, and rejects with a `KeyspaceError`.
  */
 @Injectable()
 export class ExpiringKeys {

@@ -2,6 +2,7 @@ import { RedisServer, until } from '../support/index.js';
 import {
   bringForward,
   drained,
+  evictAll,
   heardAll,
   holds,
   LATER,
@@ -70,6 +71,33 @@ it("follows another client's write that races a set() which is refused", async (
   await bringForward(shop, ['order:1']);
   await drained(shop);
   expect(valuesOf(shop.events)).toEqual({ 'order:1': 'theirs 19' });
+});
+
+it.each([
+  ['cancel() that finds no key', (keys) => keys.cancel('order:1')],
+  ['expire() that finds no key', (keys) => keys.expire('order:1', LATER)],
+  ['cancel() of a key that was evicted', (keys) => keys.cancel('order:1'), true],
+  ['expire() of a key that was evicted', (keys) => keys.expire('order:1', LATER), true],
+])("takes no event of another client's for that of a %s", async (_, call, isEvicted = false) => {
+  const server = await RedisServer.start({ args: ['--maxmemory-policy', 'volatile-lru'] });
+  const shop = await startScanned(server);
+  if (isEvicted) {
+    await place(shop, ['order:1'], LATER);
+    await evictAll(server);
+    await heardAll(server);
+  }
+
+  expect(await call(shop.keys)).toBe(isEvicted);
+
+  for (const [scheduled, ...command] of [
+    [0, 'SET', 'order:1', 'theirs'],
+    [1, 'EXPIRE', 'order:1', 3600],
+    [0, 'DEL', 'order:1'],
+  ]) {
+    await server.call(...command);
+    await heardAll(server);
+    expect(await shop.groups.stats('orders')).toMatchObject({ scheduled });
+  }
 });
 
 it('reaches a new group from a busy writer as soon as that group has booted', async () => {

@@ -85,6 +85,14 @@ export function expired(server, names) {
   return until(async () => (await server.call('EXISTS', ...names)) === 0, PATIENTLY);
 }
 
+/** Has a `volatile-*` policy evict every key with a TTL. The limit lasts for that moment only. */
+export async function evictAll(server) {
+  const [, limit] = await server.call('CONFIG', 'GET', 'maxmemory');
+  await server.call('CONFIG', 'SET', 'maxmemory', 1);
+  await until(async () => !/expires=[1-9]/.test(await server.call('INFO', 'keyspace')));
+  await server.call('CONFIG', 'SET', 'maxmemory', limit);
+}
+
 export async function serverTime(server) {
   const [seconds, micros] = await server.call('TIME');
   return seconds * 1000 + Math.floor(micros / 1000);

@@ -1,6 +1,7 @@
 import { chunksOf } from '../../core/batcher.js';
-import { asUnsent, hasCode } from '../../core/errors.js';
+import { asUnsent, hasCode, KeyspaceError } from '../../core/errors.js';
 import type { Reporter } from '../../core/reporter.js';
+import { MAX_TIMER_MS } from '../../core/validation.js';
 import type { Argument, Connection } from '../../redis/connection.js';
 import type { Primary } from '../../redis/primary.js';
 import type { Script } from '../../redis/script.js';
@@ -9,11 +10,15 @@ import { Replication } from './replication.js';
 import type { Servers } from './servers.js';
 
 const BUCKETS_AT_ONCE = 512;
+/** A call that finds no connection ends by itself within this much more time, and says why. */
+export const GRACE_MS = 100;
+
+type TimeoutCode = 'UNAVAILABLE' | 'OUTCOME_UNKNOWN';
 
 export interface BucketSettings {
   db: number;
   waitForReplicas: boolean;
-  /** For how long a call of the app waits for Redis to be reachable. */
+  /** For how long a call of the app waits for Redis. */
   writeTimeoutMs: number;
 }
 
@@ -39,29 +44,45 @@ export class Buckets {
     commands: (connection: Connection) => Promise<Reply>,
     timeoutMs = this.settings.writeTimeoutMs,
   ): Promise<Reply> {
-    return this.topology.runRepeatable(bucket, timeoutMs, commands);
+    const reply = this.topology.runRepeatable(bucket, timeoutMs, commands);
+    return timeoutMs === 0 ? reply : this.inTime(reply, timeoutMs, 'UNAVAILABLE');
   }
 
-  /** For what a caller is promised. It resolves once the replicas have it too. */
+  /**
+   * For what a caller is promised. It resolves once the replicas have it too. Whoever passes
+   * `patienceMs`, the wait for a connection, also sees to a reply that does not come.
+   */
   write<Reply>(
     bucket: number,
     script: Script<Reply>,
     keys: Argument[],
     args: Argument[],
-    timeoutMs = this.settings.writeTimeoutMs,
+    patienceMs?: number,
   ): Promise<Reply> {
     const { servers } = this;
+    if (patienceMs === undefined) {
+      const ms = this.settings.writeTimeoutMs;
+      return this.inTime(this.write(bucket, script, keys, args, ms), ms, 'OUTCOME_UNKNOWN');
+    }
     const write = (connection: Connection, primary: Primary): Promise<Reply> => {
       const replication = this.settings.waitForReplicas && this.replicationOf(primary);
       return replication && replication.isNeeded(servers.factsOf(primary)!)
         ? replication.run(connection, script, keys, args)
         : script.run(connection, keys, args);
     };
-    return this.topology.run(bucket, timeoutMs, (connection, primary) =>
+    return this.topology.run(bucket, patienceMs, (connection, primary) =>
       servers.knows(primary, connection)
         ? write(connection, primary)
         : servers.ask(primary, connection).then(() => write(connection, primary), asUnsent),
     );
+  }
+
+  private inTime<Reply>(reply: Promise<Reply>, ms: number, code: TimeoutCode): Promise<Reply> {
+    return new Promise((resolve, reject) => {
+      const fail = () => reject(timedOut(code, this.settings.writeTimeoutMs));
+      const timer = setTimeout(fail, Math.min(ms + GRACE_MS, MAX_TIMER_MS));
+      void reply.then(resolve, reject).then(() => clearTimeout(timer));
+    });
   }
 
   private replicationOf(primary: Primary): Replication {
@@ -72,6 +93,10 @@ export class Buckets {
     }
     return replication;
   }
+}
+
+export function timedOut(code: TimeoutCode, ms: number): KeyspaceError {
+  return new KeyspaceError(code, `Redis has not answered within writeTimeoutMs (${ms})`);
 }
 
 /** Visits many buckets, some at a time, so that other commands get their turn. */

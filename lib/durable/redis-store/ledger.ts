@@ -17,7 +17,7 @@ export interface Ledger {
   readonly registry: Registry;
   readonly budget: Budget;
   readonly index: BucketIndex;
-  /** For how long a call of the app waits for Redis to be reachable. */
+  /** For how long a call of the app waits for Redis. */
   readonly timeoutMs: number;
   /**
    * Tells the index, and then this process's worker, that the bucket has work by that time.

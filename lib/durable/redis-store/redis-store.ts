@@ -33,7 +33,7 @@ import { SlotIndex } from './slot-index.js';
 import { countEntries } from './stats.js';
 import { removeGroup, scoresOf, steer } from './steering.js';
 import { Upkeep } from './upkeep.js';
-import { Writer } from './writer.js';
+import { type WriteWatch, Writer } from './writer.js';
 
 const FAILURE_SHOWN_MS = 10_000;
 
@@ -43,7 +43,7 @@ export interface RedisStoreSettings extends BucketSettings {
   handlers(): readonly DurableHandler[];
   /** Whether this process works for its groups. */
   isWorker: boolean;
-  watchOf(group: string): (ClaimWatch & { expect(write: KeyWrite): void }) | undefined;
+  watchOf(group: string): (ClaimWatch & WriteWatch) | undefined;
 }
 
 /** The ledger in Redis. docs/ledger.md describes what it stores, and which file takes which step. */
@@ -82,7 +82,7 @@ export class RedisStore implements Store {
     this.upkeep = new Upkeep(this.ledger, settings);
     this.writer = new Writer(this.ledger, {
       prepare: (ms) => this.upkeep.prepareWrites(ms),
-      writing: (group, write) => settings.watchOf(group)?.expect(write),
+      watchOf: (group) => settings.watchOf(group),
     });
   }
 
@@ -117,7 +117,8 @@ export class RedisStore implements Store {
   async read(key: Bytes) {
     const { keys, buckets, registry } = this.ledger;
     const isMatched = () => registry.definitions.targetsOf(key).length > 0;
-    if (!registry.isTrusted || !isMatched()) await this.upkeep.prepareWrites(this.ledger.timeoutMs);
+    if (registry.isKnown && !registry.isFresh) await registry.renew();
+    if (!registry.isKnown || !isMatched()) await this.upkeep.prepareWrites(this.ledger.timeoutMs);
     if (!isMatched() || keys.isAside(keys.namespace.toServer(key))) {
       throw noGroupMatches(toText(key), registry.definitions.patterns);
     }

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout } from 'node:timers/promises';
+import { Barrier } from '../../core/barrier.js';
 import type { DurableHandler } from '../../core/durable.js';
 import { KeyspaceError } from '../../core/errors.js';
 import type { Connection } from '../../redis/connection.js';
@@ -20,6 +21,8 @@ const WORKER_ALIVE_MS = 15_000;
  * reading for this long, and whoever changes the groups waits twice as long before going on.
  */
 const TRUSTED_MS = 20;
+/** After this long without an answer, the other primaries are served by the last reading. */
+const SILENCE_MS = 500;
 
 type StoredGroup = Record<string, { retired: boolean; workers: Record<string, number> }>;
 
@@ -34,12 +37,15 @@ export class Registry {
   private own: Definition[] = [];
   private isWorker = false;
   private readonly workerId = randomUUID();
+  private readonly renewal: Barrier;
 
   constructor(
     private readonly topology: Topology,
     private readonly keys: Keys,
     private readonly buckets: Buckets,
-  ) {}
+  ) {
+    this.renewal = new Barrier(() => this.refresh(), 0, SILENCE_MS, topology.life);
+  }
 
   /** Changes when the registry was lost and made anew. */
   get epoch(): string | undefined {
@@ -50,9 +56,13 @@ export class Registry {
     return this.fields.revision;
   }
 
+  /** Whether the last reading found a registry that this release may use. */
+  get isKnown(): boolean {
+    return !!this.revision && !this.refusal;
+  }
+
   /** Whether a write can go by the last reading. Without Cluster its script checks the revision. */
-  get isTrusted(): boolean {
-    if (!this.revision || this.refusal) return false;
+  get isFresh(): boolean {
     return !this.topology.isCluster || performance.now() - this.checkedAt < TRUSTED_MS;
   }
 
@@ -117,6 +127,11 @@ export class Registry {
     this.checkedAt = Math.max(this.checkedAt, askedAt);
   }
 
+  /** Resolves when the last reading is fresh, or is the best that can be had. */
+  renew(): Promise<void> {
+    return this.renewal.pass();
+  }
+
   /** Resolves when every writer is bound to see what has been changed so far. */
   async propagated(): Promise<void> {
     // Jest's fake timers leave this module's timers alone, so an app's test can boot under them.
@@ -162,9 +177,12 @@ export class Registry {
     return deleted > 0;
   }
 
-  /** What a group's watcher last noted about a node. */
-  readCheckpoint(group: string, node: string): Promise<string | null> {
-    return this.get(`heard:${group}/${node}`, 0);
+  /** What a group's watcher last noted about a node. An older note serves if need be: it proves less. */
+  async readCheckpoint(group: string, node: string): Promise<string | null> {
+    const field = `heard:${group}/${node}`;
+    const asked = this.get(field, 0).catch(() => undefined);
+    const checkpoint = await this.topology.life.within(SILENCE_MS, asked);
+    return checkpoint === undefined ? (this.fields[field] ?? null) : checkpoint;
   }
 
   async saveCheckpoint(group: string, node: string, checkpoint: string): Promise<void> {

@@ -1,11 +1,13 @@
 import { Gatherer } from '../../core/batcher.js';
 import { type Bytes, toText } from '../../core/bytes.js';
+import { inFreshContext } from '../../core/context.js';
 import type { KeyWrite } from '../../core/durable.js';
 import { about, hasCode, isOutOfMemory, KeyspaceError, show } from '../../core/errors.js';
 import { ledgerFull, noGroupMatches } from '../../core/group-errors.js';
+import { MAX_TIMER_MS } from '../../core/validation.js';
 import type { Argument } from '../../redis/connection.js';
 import type { Target } from '../groups/definitions.js';
-import { runBatch } from './buckets.js';
+import { GRACE_MS, runBatch, timedOut } from './buckets.js';
 import { readLargeHash } from './hashes.js';
 import type { Ledger } from './ledger.js';
 import { createNonce, encodeValue, type SentValue } from './records.js';
@@ -20,6 +22,8 @@ interface Call {
   write: KeyWrite;
   value: SentValue;
   giveUpAt: number;
+  /** Its groups, while it may be on its way to Redis. */
+  targets: readonly Target[] | undefined;
   /** The next call for the same key. */
   next: Call | undefined;
   resolve(deadline: number | undefined): void;
@@ -35,18 +39,31 @@ interface Batch {
   bytes: number;
 }
 
+/** What a write owes to the watching of a group. */
+export interface WriteWatch {
+  /** The write is about to be sent, and leaves nothing for the watcher to do. */
+  expect(write: KeyWrite): void;
+  /** It has not taken place after all, or may not have. */
+  withdraw(write: KeyWrite): void;
+}
+
 export interface WriterHooks {
   /** Rejects unless the registry has been read, and has this app's groups. */
   prepare(timeoutMs: number): Promise<void>;
-  /** The write is about to be sent, and leaves nothing for that group's watcher to do. */
-  writing(group: string, write: KeyWrite): void;
+  watchOf(group: string): WriteWatch | undefined;
 }
 
 /** Carries out the calls of `ExpiringKeys` in batches, and those for one key in their order. */
 export class Writer {
   /** Per key that has a call under way, its latest call. */
   private readonly latest = new Map<Bytes, Call>();
-  private readonly gatherer = new Gatherer<undefined, Call>((_, calls) => this.flush(calls));
+  /** Oldest first, so that one timer serves all their time-outs. */
+  private readonly unanswered = new Set<Call>();
+  private hasTimer = false;
+  /** By whether the registry has to be read for them first. */
+  private readonly gatherer = new Gatherer<boolean, Call>((mustRead, calls) =>
+    this.flush(calls, mustRead),
+  );
   /** The registry's revision that was last found to have this app's groups. */
   private preparedFor: string | undefined;
 
@@ -59,11 +76,13 @@ export class Writer {
     return new Promise((resolve, reject) => {
       const value = write.action.startsWith('set') ? encodeValue(write.value) : NO_VALUE;
       const giveUpAt = performance.now() + this.ledger.timeoutMs;
-      const call = { write, value, giveUpAt, next: undefined, resolve, reject };
+      const call = { write, value, giveUpAt, targets: undefined, next: undefined, resolve, reject };
+      this.unanswered.add(call);
+      if (!this.hasTimer) this.failOverdueIn(this.ledger.timeoutMs + GRACE_MS);
       const before = this.latest.get(write.key);
       this.latest.set(write.key, call);
       if (before) before.next = call;
-      else this.gatherer.push(undefined, call);
+      else this.gatherer.push(false, call);
     });
   }
 
@@ -71,9 +90,10 @@ export class Writer {
     while (this.latest.size > 0) await this.gatherer.flushed();
   }
 
-  private async flush(calls: Call[]): Promise<void> {
+  private async flush(calls: Call[], mustRead: boolean): Promise<void> {
     const { registry } = this.ledger;
-    const isTrusted = registry.isTrusted && registry.revision === this.preparedFor;
+    if (!mustRead && registry.isKnown && !registry.isFresh) await registry.renew();
+    const isTrusted = !mustRead && registry.isKnown && registry.revision === this.preparedFor;
     if (!isTrusted) {
       try {
         await this.hooks.prepare(timeLeft(calls));
@@ -91,15 +111,22 @@ export class Writer {
     const batches: Batch[] = [];
     const open = new Map<readonly Target[], Map<number, Batch>>();
     for (const call of calls) {
+      // Its caller has been told that it failed.
+      if (!this.unanswered.has(call)) {
+        this.end(call);
+        continue;
+      }
       const { key, action } = call.write;
       const targets = keys.isAside(keys.namespace.toServer(key)) ? [] : definitions.targetsOf(key);
       if (!targets.some(({ adds }) => adds || !action.startsWith('set'))) {
         // The group may have been registered since the last reading.
         if (isJustRead) this.end(call).reject(noGroupMatches(toText(key), definitions.patterns));
-        else this.readAgain([call]);
+        else this.sendAgain([call], true);
         continue;
       }
-      for (const { group, adds } of targets) if (adds) this.hooks.writing(group, call.write);
+      call.targets = targets;
+      for (const { group, adds } of targets)
+        if (adds) this.hooks.watchOf(group)?.expect(call.write);
 
       const bucket = keys.bucketOf(key);
       const byBucket = open.get(targets) ?? open.set(targets, new Map()).get(targets)!;
@@ -155,9 +182,9 @@ export class Writer {
     if (!topology.isCluster) declared.push(keys.registry);
 
     const results = await ledger.buckets.write(bucket, WRITE, declared, args, timeLeft(calls));
-    if (results.length === 0) return this.readAgain(calls);
+    if (results.length === 0) return this.sendAgain(calls, true);
     for (const group of groups) budget.record(group, bucket, results.shift()!);
-    for (const call of calls.slice(results.length)) this.gatherer.push(undefined, call);
+    if (results.length < calls.length) this.sendAgain(calls.slice(results.length));
 
     let earliest = Infinity;
     results.forEach((result, at) => {
@@ -181,6 +208,7 @@ export class Writer {
     } else if (!isIndexed && result !== NO && call.write.action !== 'cancel') {
       this.fail(call, new KeyspaceError('OUTCOME_UNKNOWN', 'the index is out of reach'));
     } else {
+      if (result === NO) this.withdraw(call);
       this.end(call).resolve(result === NO ? undefined : result);
     }
   }
@@ -189,15 +217,41 @@ export class Writer {
     try {
       const { value } = await readLargeHash(this.ledger, call.write.key, timeLeft([call]));
       call.value = encodeValue(value);
-      this.gatherer.push(undefined, call);
+      this.sendAgain([call]);
     } catch (error) {
       this.fail(call, error);
     }
   }
 
-  private readAgain(calls: Call[]): void {
-    this.preparedFor = undefined;
-    for (const call of calls) this.gatherer.push(undefined, call);
+  private sendAgain(calls: Call[], mustRead = false): void {
+    for (const call of calls) {
+      this.withdraw(call);
+      this.gatherer.push(mustRead, call);
+    }
+  }
+
+  private withdraw(call: Call): void {
+    for (const { group } of call.targets ?? []) this.hooks.watchOf(group)?.withdraw(call.write);
+    call.targets = undefined;
+  }
+
+  /** A call that was sent keeps its key's later calls waiting until Redis answers or hangs up. */
+  private failOverdue(): void {
+    const now = performance.now();
+    for (const call of this.unanswered) {
+      const left = call.giveUpAt + GRACE_MS - now;
+      if (left > 0) return this.failOverdueIn(left);
+      this.unanswered.delete(call);
+      const code = call.targets ? 'OUTCOME_UNKNOWN' : 'UNAVAILABLE';
+      call.reject(failureOf(call, timedOut(code, this.ledger.timeoutMs)));
+    }
+    this.hasTimer = false;
+  }
+
+  private failOverdueIn(ms: number): void {
+    this.hasTimer = true;
+    const start = () => setTimeout(() => this.failOverdue(), Math.min(ms, MAX_TIMER_MS));
+    inFreshContext(start).unref();
   }
 
   /** Fails the calls, but for those that may still wait for a connection. */
@@ -205,24 +259,29 @@ export class Writer {
     const now = performance.now();
     const isOutage = hasCode(error, 'UNAVAILABLE') && timeLeft(calls) <= 0;
     for (const call of calls) {
-      if (isOutage && call.giveUpAt > now) this.gatherer.push(undefined, call);
+      if (isOutage && call.giveUpAt > now) this.sendAgain([call]);
       else this.fail(call, error);
     }
   }
 
   private fail(call: Call, error: unknown): void {
-    const { action, key } = call.write;
-    const what = hasCode(error, 'OUTCOME_UNKNOWN')
-      ? ': outcome unknown, it may have taken effect'
-      : ' failed';
-    this.end(call).reject(about(`ExpiringKeys.${action}(${show(toText(key))})${what}`, error));
+    this.withdraw(call);
+    this.end(call).reject(failureOf(call, error));
   }
 
   private end(call: Call): Call {
-    if (call.next) this.gatherer.push(undefined, call.next);
+    this.unanswered.delete(call);
+    if (call.next) this.gatherer.push(false, call.next);
     else this.latest.delete(call.write.key);
     return call;
   }
+}
+
+function failureOf({ write: { action, key } }: Call, error: unknown): KeyspaceError {
+  const what = hasCode(error, 'OUTCOME_UNKNOWN')
+    ? ': outcome unknown, it may have taken effect'
+    : ' failed';
+  return about(`ExpiringKeys.${action}(${show(toText(key))})${what}`, error);
 }
 
 function timeLeft(calls: Call[]): number {

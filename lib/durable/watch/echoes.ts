@@ -11,8 +11,8 @@ const CAUSED = { set: SET + EXPIRE, setIfAbsent: 0, expire: EXPIRE, extend: EXPI
 
 /**
  * Counts the events that this process's own writes will cause, since those need no reading. If
- * another client's events are taken for them, ours are left over and prompt the reading. If ours
- * never come, the key is read when they are given up.
+ * another client's events are taken for them, ours are left over and prompt the reading. So a
+ * write that causes none has to be withdrawn. If ours are lost, the key is read when they are given up.
  */
 export class Echoes {
   private counts = new Map<Bytes, number>();
@@ -36,14 +36,21 @@ export class Echoes {
     });
   }
 
-  /** Whether the event was expected. */
+  withdraw({ key, action }: KeyWrite): void {
+    if (CAUSED[action] === 0) return;
+    this.counts.delete(key);
+    this.missed(key);
+  }
+
+  /** Whether the event was expected. If not, the key is not as the write took it to be. */
   take(type: string, key: Bytes): boolean {
     const unit = UNITS[type];
-    const counts = (unit && this.counts.get(key)) || 0;
-    if (!unit || Math.floor(counts / unit) % 2 ** 10 === 0) return false;
-    if (counts > unit) this.counts.set(key, counts - unit);
+    const counts = this.counts.get(key);
+    if (!counts) return false;
+    const isExpected = !!unit && Math.floor(counts / unit) % 2 ** 10 > 0;
+    if (isExpected && counts > unit) this.counts.set(key, counts - unit);
     else this.counts.delete(key);
-    return true;
+    return isExpected;
   }
 
   giveUp(): void {

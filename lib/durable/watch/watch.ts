@@ -102,6 +102,11 @@ export class GroupWatch {
     this.echoes.expect(write);
   }
 
+  /** The write that was expected has not taken place, or may not have. */
+  withdraw(write: KeyWrite): void {
+    this.echoes.withdraw(write);
+  }
+
   async heardAll(primary: Primary): Promise<void> {
     await this.nodes.get(primary)?.events.pass();
   }
