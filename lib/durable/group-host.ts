@@ -9,6 +9,7 @@ import { PatternIndex } from '../core/pattern-index.js';
 import type { Reporter } from '../core/reporter.js';
 import type { QueueStatus } from '../core/status.js';
 import type { NodeSubscriber } from '../notifications/node-subscriber.js';
+import type { Reader } from '../notifications/sharing/reading.js';
 import type { Topology } from '../redis/topology.js';
 import { Heartbeat } from './groups/heartbeat.js';
 import { RedisStore, type RedisStoreSettings } from './redis-store/redis-store.js';
@@ -62,8 +63,8 @@ export class GroupHost {
     return refusal ?? this.heartbeat?.problems().at(0) ?? waiting;
   }
 
-  get isScanning(): boolean {
-    return [...this.watches.values()].some(({ isScanning }) => isScanning);
+  get readers(): Reader[] {
+    return [...this.watches.values()];
   }
 
   get unattended(): string[] {

@@ -107,14 +107,13 @@ export class RedisEngine implements Engine {
       !!host.blocker ||
       nodes.every(({ state }) => state === 'down') ||
       (nodes.length === 1 && problems.some(refusesWrites));
-    const onTime = this.onTime?.status();
     return {
       state: isDown ? 'down' : problems.length > 0 ? 'degraded' : 'up',
       problems,
       nodes,
       queues: host.queues(),
-      deadlines: onTime?.deadlines ?? 0,
-      scanning: !!onTime?.isScanning || !!this.sharing?.isCatchingUp || host.isScanning,
+      deadlines: this.onTime?.deadlineCount ?? 0,
+      scanning: !!this.sharing?.isScanning,
       unattendedGroups: host.unattended,
     };
   }
@@ -154,7 +153,8 @@ export class RedisEngine implements Engine {
     const jobs = sharedHandlerJobs(plain, this.context.dispatch, reporter, (from) =>
       this.subscribers?.missed('overflow', from),
     );
-    if (onTime.isNeeded) jobs.push(readingJob([onTime]));
+    const readers = [...(onTime.isNeeded ? [onTime] : []), ...host.readers];
+    if (readers.length > 0) jobs.push(readingJob(readers));
     const changed = () => reporter.changed();
     const sharing = (this.sharing = new Sharing(jobs, { namespace, db, budget, changed }));
     const takesDeletions = plain.some((interest) => interest.takes('del'));

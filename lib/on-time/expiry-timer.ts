@@ -71,10 +71,6 @@ export class ExpiryTimer {
     return !!this.firstScan && !this.firstScan.ended;
   }
 
-  async scanned(): Promise<void> {
-    await this.firstScan?.whenEnded();
-  }
-
   /** Gives its memory back to the budget. */
   close(): void {
     this.isClosed = true;

@@ -14,11 +14,8 @@ const MAX_BYTES = 2 ** 28;
 
 /** An expiry timer for each primary and database, since each primary has a clock of its own. */
 export class OnTime implements Reader {
-  /** Every instance follows the events for itself. Only the hurry of a scan is left to one. */
-  readonly interests = [];
   private readonly patternsByDb = new Map<number, Pattern[]>();
   private readonly timers = new Map<NodeSubscriber, Map<number, ExpiryTimer>>();
-  private readonly led = new Set<NodeSubscriber>();
 
   constructor(
     interests: readonly Interest[],
@@ -41,25 +38,18 @@ export class OnTime implements Reader {
     return [...this.patternsByDb].map(([db, patterns]) => [db, patterns.map((p) => p.source)]);
   }
 
-  /** A read expires a key for all instances, so the leader's scan is the one that counts. */
+  /**
+   * Every instance follows the events for itself. A read expires a key for all of them, so only
+   * the leader's scan is in a hurry.
+   */
   consumerFor(subscriber: NodeSubscriber) {
-    return {
-      lead: (term: Lifetime) => {
-        this.led.add(subscriber);
-        term.onEnd(() => this.led.delete(subscriber));
-      },
-      catchUp: async () => {
-        await Promise.all(this.timersOf(subscriber).map((timer) => timer.scanned()));
-      },
-    };
+    const timers = () => [...(this.timers.get(subscriber)?.values() ?? [])];
+    return { isScanning: () => timers().some((timer) => timer.isScanning) };
   }
 
-  status(): { deadlines: number; isScanning: boolean } {
+  get deadlineCount(): number {
     const timers = [...this.timers.values()].flatMap((byDb) => [...byDb.values()]);
-    return {
-      deadlines: timers.reduce((sum, timer) => sum + timer.deadlines.size, 0),
-      isScanning: [...this.led].some((led) => this.timersOf(led).some((timer) => timer.isScanning)),
-    };
+    return timers.reduce((sum, timer) => sum + timer.deadlines.size, 0);
   }
 
   hear(subscriber: NodeSubscriber, db: number, type: string, key: Bytes): void {
@@ -69,10 +59,6 @@ export class OnTime implements Reader {
   resume(subscriber: NodeSubscriber, period: Lifetime): void {
     const timers = this.timers.get(subscriber) ?? this.createTimers(subscriber);
     for (const timer of timers.values()) void timer.run(period, subscriber.hearsDeadlines);
-  }
-
-  private timersOf(subscriber: NodeSubscriber): ExpiryTimer[] {
-    return [...(this.timers.get(subscriber)?.values() ?? [])];
   }
 
   private createTimers(subscriber: NodeSubscriber): Map<number, ExpiryTimer> {

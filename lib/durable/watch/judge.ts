@@ -18,8 +18,13 @@ export async function judge(
   store: WatchStore,
 ): Promise<Ruling[]> {
   const { connection, primary } = subscriber;
-  const hasExpired = ({ conflict, since, hint }: Case) =>
-    earliest(since, hint.expiredSince) !== undefined && (conflict.entry?.isPast ?? true);
+  // An expiry that has been delivered says nothing of an entry whose key was deleted after it.
+  const isSettled = ({ conflict, hint }: Case) =>
+    !conflict.isUnaccounted && hint.expiredSince === undefined && DELETIONS.has(hint.type!);
+  const hasExpired = (each: Case) =>
+    earliest(each.since, each.hint.expiredSince) !== undefined &&
+    (each.conflict.entry?.isPast ?? true) &&
+    !isSettled(each);
   // Once all events up to the reading have arrived, a key's latest one tells what happened to it.
   const isCaughtUp =
     !cases.every(hasExpired) &&

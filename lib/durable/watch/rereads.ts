@@ -42,6 +42,11 @@ export class Rereads {
     return this.waits.has(key);
   }
 
+  isBeingRead(key: Bytes): boolean {
+    const wait = this.waits.get(key);
+    return wait?.until === Infinity && !wait.isSkipped;
+  }
+
   isSkipped(key: Bytes): boolean {
     return this.waits.get(key)?.isSkipped ?? false;
   }

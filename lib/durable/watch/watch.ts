@@ -4,6 +4,8 @@ import type { DurableHandler, KeyWrite } from '../../core/durable.js';
 import type { Lifetime } from '../../core/lifetime.js';
 import type { Namespace } from '../../core/namespace.js';
 import type { NodeSubscriber } from '../../notifications/node-subscriber.js';
+import type { Consumer } from '../../notifications/sharing/job.js';
+import type { Reader } from '../../notifications/sharing/reading.js';
 import type { Primary } from '../../redis/primary.js';
 import { FIRST_SCAN } from '../../redis/scanner.js';
 import { slotOf } from '../../redis/slots.js';
@@ -34,14 +36,21 @@ interface Node {
   watcher: GroupWatcher;
   events: Barrier;
   /** The period without a gap that is under way, and when it began on the primary's clock. */
-  period: { life: Lifetime; since: number; isChecked: boolean } | undefined;
+  period: { life: Lifetime; since: number } | undefined;
+  /** The part of that period in which this instance answers for the keys, and no other does. */
+  duty: { life: Lifetime; isChecked: boolean } | undefined;
   /** Lasts while the subscriber hears. Events that find no room end a period before that. */
   hearing: Lifetime | undefined;
   scans: number;
+  /** How often events may have been passed over. */
+  lapses: number;
 }
 
-/** Keeps one group's entries in line with other clients' keys, on all primaries. */
-export class GroupWatch {
+/**
+ * Keeps one group's entries in line with other clients' keys, on all primaries. It does all the
+ * reading itself, except while it knows that another instance does.
+ */
+export class GroupWatch implements Reader {
   private readonly nodes = new Map<Primary, Node>();
   private readonly echoes: Echoes;
 
@@ -50,11 +59,33 @@ export class GroupWatch {
     private readonly store: WatchStore,
     private readonly context: WatchContext,
   ) {
-    this.echoes = new Echoes(context.life, (key) => this.ownerOf(key)?.recheck(key));
+    this.echoes = new Echoes(context.life, (key) => {
+      const watcher = this.ownerOf(key);
+      // To the instance that reads, this one's writes are like any other client's.
+      if (!watcher?.standby.isOn) watcher?.recheck(key);
+    });
   }
 
-  get isScanning(): boolean {
-    return [...this.nodes.values()].some(({ scans }) => scans > 0);
+  get definition(): unknown {
+    const { group, patterns, value, beforeMs } = this.handler;
+    return [group, patterns.map(({ source }) => source), value, beforeMs];
+  }
+
+  consumerFor(subscriber: NodeSubscriber): Consumer {
+    const node = this.nodeOf(subscriber);
+    return {
+      // Its predecessor may have owed readings that no event stands for, so it catches up.
+      lead: () => node.duty || this.takeDuty(node),
+      follow: (cover) => {
+        node.duty?.life.end();
+        node.watcher.standby.begin(cover);
+      },
+      recorded: async () => {
+        await node.watcher.flushed();
+        return node.lapses + node.watcher.failures;
+      },
+      isScanning: () => node.scans > 0,
+    };
   }
 
   hear(subscriber: NodeSubscriber, type: string, key: Bytes): void {
@@ -70,19 +101,21 @@ export class GroupWatch {
     const node = this.nodeOf(subscriber);
     const life = hearing.child();
     node.hearing = hearing;
-    const period = { life, since: subscriber.primary.clock.now(), isChecked: false };
+    const period = { life, since: subscriber.primary.clock.now() };
     node.period = period;
+    node.lapses++;
     life.onEnd(() => node.period === period && (node.period = undefined));
     // The events of this process's writes during the gap will never come.
     this.echoes.giveUp();
-    void this.catchUp(node);
+    if (!node.watcher.standby.isOn) this.takeDuty(node);
   }
 
   /** Notes up to where all is recorded, and scans for keys that had no room if there is now. */
   async review(): Promise<void> {
     const reviews = [...this.nodes.values()].map(async (node) => {
       await this.saveCheckpoint(node);
-      if (node.scans === 0 && (await node.watcher.hasRoomAgain())) void this.catchUp(node);
+      if (node.duty && node.scans === 0 && (await node.watcher.hasRoomAgain()))
+        void this.catchUp(node);
     });
     await Promise.allSettled(reviews);
   }
@@ -91,6 +124,7 @@ export class GroupWatch {
   async flushed(): Promise<void> {
     const flushes = [...this.nodes.values()].map(async (node) => {
       await node.events.pass();
+      node.watcher.standby.releaseAll();
       await node.watcher.flushed();
       await this.saveCheckpoint(node);
     });
@@ -128,8 +162,7 @@ export class GroupWatch {
     this.nodes.get(primary)?.watcher.claimed(key, time);
   }
 
-  /** Every primary needs its watcher from the start, since a claim can ask for a reading. */
-  nodeOf(subscriber: NodeSubscriber): Node {
+  private nodeOf(subscriber: NodeSubscriber): Node {
     const { primary } = subscriber;
     let node = this.nodes.get(primary);
     if (!node) {
@@ -138,10 +171,8 @@ export class GroupWatch {
       const watcher = new GroupWatcher(subscriber, { ...context, handler, store, watcherOf });
       const ping = async () => subscriber.connection?.ping();
       const events = new Barrier(ping, 1, HEARING_MS, context.life);
-      this.nodes.set(
-        primary,
-        (node = { watcher, events, period: undefined, hearing: undefined, scans: 0 }),
-      );
+      const idle = { period: undefined, duty: undefined, hearing: undefined };
+      this.nodes.set(primary, (node = { watcher, events, ...idle, scans: 0, lapses: 0 }));
       primary.life.onEnd(() => this.nodes.delete(primary));
     }
     return node;
@@ -150,6 +181,7 @@ export class GroupWatch {
   /** An event that finds no room may have been a deletion, so it makes a gap like any other. */
   private overflow(node: Node): void {
     this.context.dropped(1);
+    node.lapses++;
     if (!node.period) return;
     node.period.life.end();
     void this.resumeWithRoom(node, node.hearing!);
@@ -170,34 +202,43 @@ export class GroupWatch {
     return primary && this.nodes.get(primary)?.watcher;
   }
 
+  private takeDuty(node: Node): void {
+    if (!node.period) return;
+    const duty = { life: node.period.life.child(), isChecked: false };
+    node.duty = duty;
+    duty.life.onEnd(() => node.duty === duty && (node.duty = undefined));
+    void this.catchUp(node);
+  }
+
   private async catchUp(node: Node): Promise<void> {
-    const { watcher, period } = node;
+    const { watcher, duty } = node;
     const { primary } = watcher.subscriber;
     node.scans++;
     await this.context.ready;
-    while (period && !period.life.ended && primary.connection) {
+    while (duty && !duty.life.ended && primary.connection) {
       try {
-        const pace = { connection: primary.connection, share: FIRST_SCAN, life: period.life };
-        if (!period.isChecked) await checkEntries(watcher, this.store, pace);
-        period.isChecked = true;
+        const pace = { connection: primary.connection, share: FIRST_SCAN, life: duty.life };
+        if (!duty.isChecked) await checkEntries(watcher, this.store, pace);
+        duty.isChecked = true;
         await this.saveCheckpoint(node).catch(() => undefined);
+        if (duty.life.ended) break;
         await scanKeys(watcher, this.handler, this.context.namespace, pace);
         break;
       } catch (error) {
         this.context.failed(error);
-        await period.life.pause(RETRY_MS);
+        await duty.life.pause(RETRY_MS);
       }
     }
     node.scans--;
   }
 
   /** Every eviction that the facts count has been heard and recorded by the time they are saved. */
-  private async saveCheckpoint({ watcher, period }: Node): Promise<void> {
+  private async saveCheckpoint({ watcher, duty }: Node): Promise<void> {
     const { primary, connection } = watcher.subscriber;
-    if (!period?.isChecked || !connection) return;
+    if (!duty?.isChecked || !connection) return;
     const facts = await this.store.readFacts(primary);
     await connection.ping();
     await watcher.flushed();
-    if (!period.life.ended) await this.store.saveCheckpoint(primary, facts);
+    if (!duty.life.ended) await this.store.saveCheckpoint(primary, facts);
   }
 }

@@ -7,15 +7,22 @@ import type { Lifetime } from '../../core/lifetime.js';
 import type { Quota } from '../../core/memory-budget.js';
 import type { NodeSubscriber } from '../../notifications/node-subscriber.js';
 import type { Primary } from '../../redis/primary.js';
-import { createHint, DELETIONS, earliest, type Hint } from './hints.js';
+import {
+  addNews,
+  createHint,
+  DELETIONS,
+  earliest,
+  type Hint,
+  HINT_BYTES,
+  type News,
+} from './hints.js';
 import { type Case, judge } from './judge.js';
 import { OwnClaims } from './own-claims.js';
 import { Rereads } from './rereads.js';
+import { Standby } from './standby.js';
 import type { Finding, WatchStore } from './watch-store.js';
 
 const BATCH_SIZE = 1024;
-/** What a hint takes in memory, without its key. */
-const HINT_BYTES = 200;
 const RETRY_MS = 100;
 const REFUSED_RETRY_MS = 5000;
 const KEEPS_VALUE = new Set(['expire', 'persist', 'hexpire', 'hpersist', ...REMOVALS]);
@@ -36,6 +43,9 @@ export interface WatcherContext {
 
 /** Follows what other clients do to one group's keys on one primary. An event only prompts a read. */
 export class GroupWatcher {
+  readonly standby: Standby;
+  /** How often a key could not be read at once. */
+  failures = 0;
   private readonly hints = new Map<Bytes, Hint>();
   private readonly batcher = new Batcher<Hint>(BATCH_SIZE, (hints) => this.read(hints));
   private readonly largeHashes = new Batcher<Bytes>(1, ([key]) => this.readLargeHash(key));
@@ -49,6 +59,7 @@ export class GroupWatcher {
   ) {
     const now = () => subscriber.primary.clock.now();
     const { life, quotas } = context;
+    this.standby = new Standby(quotas.hints, (key, news) => this.queue(this.hintFor(key, news)));
     this.rereads = new Rereads(now, life, quotas.rereads, (key) => this.recheck(key));
     this.ownClaims = new OwnClaims(life, (hint, isClaimed) => {
       if (isClaimed) this.rereads.forget(hint.key);
@@ -63,29 +74,34 @@ export class GroupWatcher {
 
   /** Whether an event of the key would have to be heard even if this process has caused it. */
   isFollowing(key: Bytes): boolean {
-    return this.hints.has(key) || this.rereads.has(key);
+    return this.standby.isOn || this.hints.has(key) || this.rereads.has(key);
   }
 
   /** Whether a deletion of the key was heard and has not reached the ledger yet. */
   isBeingDeleted(key: Bytes): boolean {
-    return this.hints.size > 0 && DELETIONS.has(this.hints.get(key)?.type ?? '');
+    const hint = this.hints.size > 0 ? this.hints.get(key) : undefined;
+    return DELETIONS.has(hint?.type ?? this.standby.typeOf(key) ?? '');
   }
 
   hear(type: string, key: Bytes): void {
-    const { connection, primary } = this.subscriber;
-    const hint = this.hintFor(key);
-    hint.type = type;
-    hint.source = connection;
-    hint.isStale ||= !KEEPS_VALUE.has(type);
-    if (type !== 'expired' || !connection) return this.queue(hint);
-    const since = Math.floor(primary.clock.at(connection.confirmedAt)) - 1;
-    hint.expiredSince = earliest(hint.expiredSince, since);
-    if (hint.isQueued || hint.holders > 0) return this.queue(hint);
+    const { connection: source, primary } = this.subscriber;
+    const expiredSince =
+      type === 'expired' && source
+        ? Math.floor(primary.clock.at(source.confirmedAt)) - 1
+        : undefined;
+    const news = { type, source, expiredSince, isStale: !KEEPS_VALUE.has(type) };
+    // A reading that is under way here needs the key's later events.
+    const canWait = this.standby.isOn && !this.hints.has(key) && !this.rereads.isBeingRead(key);
+    if (canWait && this.standby.keep(key, news)) return;
+    this.standby.release(key);
+    const hint = this.hintFor(key, news);
+    if (expiredSince === undefined || hint.isQueued || hint.holders > 0) return this.queue(hint);
     hint.holders++;
     this.ownClaims.hold(hint);
   }
 
   recheck(key: Bytes, expiredSince?: number): void {
+    this.standby.release(key);
     const hint = this.hintFor(key);
     hint.isUrgent = true;
     hint.expiredSince = earliest(hint.expiredSince, expiredSince);
@@ -94,7 +110,7 @@ export class GroupWatcher {
 
   /** This process has claimed the key's expiry, no earlier than that time of the server's. */
   claimed(key: Bytes, time: number): void {
-    this.ownClaims.add(key, time);
+    if (!this.standby.isOn) this.ownClaims.add(key, time);
   }
 
   /** Resolves when the ledger has all that was heard so far, but for keys that cannot be read. */
@@ -115,11 +131,13 @@ export class GroupWatcher {
     return true;
   }
 
-  private hintFor(key: Bytes): Hint {
+  private hintFor(key: Bytes, news?: News): Hint {
     let hint = this.hints.get(key);
-    if (hint) return hint;
-    this.hints.set(key, (hint = createHint(key)));
-    this.context.quotas.hints.add(HINT_BYTES + key.length);
+    if (!hint) {
+      this.hints.set(key, (hint = createHint(key)));
+      this.context.quotas.hints.add(HINT_BYTES + key.length);
+    }
+    if (news) addNews(hint, news);
     return hint;
   }
 
@@ -222,6 +240,7 @@ export class GroupWatcher {
       return dropped(Number(since !== undefined));
     }
     failed(error);
+    this.failures++;
     hint.expiredSince = earliest(hint.expiredSince, since);
     hint.isUrgent = true;
     hint.holders++;

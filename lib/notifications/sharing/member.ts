@@ -3,9 +3,10 @@ import { isTransient } from '../../core/errors.js';
 import type { Lifetime } from '../../core/lifetime.js';
 import type { MemoryBudget } from '../../core/memory-budget.js';
 import type { Message } from '../../core/messages.js';
-import type { Turn } from '../../core/turn.js';
-import { Backlog, type Loss } from './backlog.js';
+import { Backlog } from './backlog.js';
+import { Cover } from './cover.js';
 import type { Filter } from './filter.js';
+import type { Consumer } from './job.js';
 import { Leaders } from './leaders.js';
 import { type Mark, Marks } from './marks.js';
 import { type LeaderRecord, type Note, noteId, parseNote, type Report } from './notes.js';
@@ -23,13 +24,11 @@ export interface MemberContext {
   budget: MemoryBudget;
   /** Resolves to the number of subscribers that the text reached. */
   publish(text: string): Promise<number>;
-  take(message: Message, turn: Turn): void;
-  lost(loss: Loss): void;
+  consumer: Consumer;
   /** Its place in the stream is known: it has joined, or has marked where it leaves. */
   placed(): void;
   /** The leaders have changed. It comes before any event is handed out under the new ones. */
   changed(): void;
-  isCatchingUp(): boolean;
 }
 
 /**
@@ -41,8 +40,8 @@ export class Member {
   readonly backlog: Backlog;
   /** That of the last leader in charge. */
   lineage: string | undefined;
-  /** Whether, by the last word of a leader in charge, a catch-up is still to be finished. */
-  isBehind = true;
+  /** By the last word of the leader in charge. */
+  isLeaderScanning = true;
   /** Whether no other instance is subscribed. */
   isAlone = false;
   private readonly id = randomBytes(9).toString('base64url');
@@ -58,6 +57,11 @@ export class Member {
   private isLeaving = false;
   /** Once it is leaving: the events after this mark are left to others. */
   private cut: Mark | undefined;
+  /** Lasts while it is in charge. */
+  private term: Lifetime | undefined;
+  private cover: Cover | undefined;
+  private progress: Report['progress'];
+  private isRecording = false;
   /** Ending it brings the next step forward. */
   private rest: Lifetime | undefined;
 
@@ -71,10 +75,10 @@ export class Member {
       budget: context.budget,
       ownerOf: (message, mark) => this.leaders.ownerOf(message, mark),
       hasLease: () => this.hasLease,
-      take: (message, turn) => context.take(message, turn),
+      take: (message, turn) => context.consumer.take?.(message, turn),
       lost: (loss) => {
         this.isComplete &&= this.isInCharge;
-        context.lost(loss);
+        context.consumer.lost?.(loss);
       },
       emptied: () => this.cut && this.rest?.end(),
     });
@@ -83,6 +87,10 @@ export class Member {
 
   get hasJoined(): boolean {
     return this.marks.last !== undefined;
+  }
+
+  get position(): number {
+    return this.marks.last?.index ?? -1;
   }
 
   get hasCut(): boolean {
@@ -113,6 +121,7 @@ export class Member {
   /** It stays until each event that it has heard so far is finished, or is in safe hands. */
   leave(): void {
     this.isLeaving = true;
+    this.assignRole();
     this.rest?.end();
   }
 
@@ -166,6 +175,15 @@ export class Member {
   private async beat(): Promise<void> {
     if (this.isAlone && this.hasLease) return this.renewLease(performance.now());
     await this.say(this.report());
+    if (!this.isRecording && this.term) void this.record(this.marks.last!);
+  }
+
+  /** Finds out, for a later report, when the events before the mark are dealt with. */
+  private async record(mark: Mark): Promise<void> {
+    this.isRecording = true;
+    const lapses = await this.context.consumer.recorded?.();
+    if (lapses !== undefined) this.progress = { before: mark.id, lapses };
+    this.isRecording = false;
   }
 
   private async callRoll(leader: string | undefined): Promise<number> {
@@ -202,7 +220,8 @@ export class Member {
       epoch: this.leaders.epoch,
       leaders: this.leaders.records,
       checkpoint: (this.backlog.ownStart ?? this.cut ?? last).id,
-      isBehind: this.isInCharge ? this.context.isCatchingUp() : this.isBehind || !this.isComplete,
+      progress: this.progress,
+      isScanning: !!this.context.consumer.isScanning?.(),
       isLeaving: this.isLeaving,
     };
   }
@@ -213,12 +232,12 @@ export class Member {
     const wait = this.life.child();
     this.pending = { sentAt: performance.now(), heard: (mark) => (heard?.(mark), wait.end()) };
     this.isAlone = false;
-    const index = this.marks.last?.index ?? -1;
+    const { position } = this;
     try {
       const reached = await this.context.publish(JSON.stringify(note));
       await wait.whenEnded();
       // Somebody who has spoken meanwhile may have subscribed after the count.
-      this.isAlone = reached === 1 && this.marks.last?.index === index + 1;
+      this.isAlone = reached === 1 && this.position === position + 1;
       return reached;
     } finally {
       wait.end();
@@ -252,8 +271,10 @@ export class Member {
       this.adopt(report.leaders, report.epoch);
     const checkpoint = marks.get(report.checkpoint);
     if (leaders.inCharge?.id === from) {
-      this.isBehind = report.isBehind;
+      this.isLeaderScanning = report.isScanning;
       this.isComplete ||= !!checkpoint;
+      this.assignRole(report.progress?.lapses);
+      if (report.progress) this.cover?.confirm(marks.get(report.progress.before)?.index ?? -1);
     }
     if (from !== this.id) {
       // A leader that has heard of this member's leaving, and stays, has all the same events.
@@ -261,11 +282,7 @@ export class Member {
       if (this.cut && !report.isLeaving && heardAt >= this.cut.index) backlog.forget(from);
       else if (checkpoint) backlog.forget(from, checkpoint.index);
     }
-    if (!report.proposal) return;
-    if (!this.hasLeader && report.proposal.at(-1)?.filter === this.context.filter.text) {
-      this.isBehind = report.isBehind;
-    }
-    this.adopt(report.proposal, mark.id);
+    if (report.proposal) this.adopt(report.proposal, mark.id);
   }
 
   private adopt(records: LeaderRecord[], epoch: string | undefined): void {
@@ -276,7 +293,27 @@ export class Member {
     this.changedAt = performance.now();
     this.rollCall = undefined;
     this.rest?.end();
+    this.assignRole();
     this.context.changed();
+  }
+
+  /** Tells the consumer when it begins to lead or to follow, and ends what it did before. */
+  private assignRole(lapses = 0): void {
+    const { consumer } = this.context;
+    const leader = this.isLeaving ? undefined : this.leaders.inCharge?.id;
+    const coverId = leader && leader !== this.id ? `${leader} ${lapses}` : undefined;
+    if (coverId !== this.cover?.id) {
+      this.cover?.life.end();
+      this.cover = coverId ? new Cover(coverId, this.life.child(), this) : undefined;
+      if (this.cover) consumer.follow?.(this.cover);
+    }
+    if (leader !== this.id) {
+      this.term?.end();
+      this.term = undefined;
+    } else if (!this.term) {
+      this.term = this.life.child();
+      consumer.lead?.(this.term);
+    }
   }
 
   private renewLease(from: number): void {

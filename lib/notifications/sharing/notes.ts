@@ -10,8 +10,9 @@ const reportSchema = v.object({
   leaders: v.array(leaderSchema),
   /** The sender has finished all its events that came before the note with this id. */
   checkpoint: v.string(),
-  /** Whether the catch-up after a gap is still to be finished. */
-  isBehind: v.boolean(),
+  /** Its consumer has recorded all before that note, unless `lapses` has risen. */
+  progress: v.optional(v.object({ before: v.string(), lapses: v.number() })),
+  isScanning: v.boolean(),
   isLeaving: v.boolean(),
   /** Who is to lead from here on. Of several proposals for one epoch, the first wins. */
   proposal: v.optional(v.array(leaderSchema)),

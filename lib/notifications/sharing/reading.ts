@@ -1,5 +1,4 @@
 import { createHash } from 'node:crypto';
-import type { Interest } from '../../core/interest.js';
 import type { NodeSubscriber } from '../node-subscriber.js';
 import type { Consumer, Job } from './job.js';
 
@@ -10,9 +9,7 @@ const TIMEOUT_MS = 1200;
 export interface Reader {
   /** Anything that JSON can hold. Instances share the reading only if they agree in it. */
   definition: unknown;
-  /** The events that prompt its reads. */
-  interests: readonly Interest[];
-  consumerFor(subscriber: NodeSubscriber): Partial<Consumer>;
+  consumerFor(subscriber: NodeSubscriber): Consumer;
 }
 
 /** One job for all readers, so that the same instance leads them and one scan serves them all. */
@@ -20,21 +17,23 @@ export function readingJob(readers: readonly Reader[]): Job {
   const definitions = JSON.stringify(readers.map(({ definition }) => definition));
   return {
     name: `reading/${createHash('sha256').update(definitions).digest('hex').slice(0, 16)}`,
-    interests: readers.flatMap(({ interests }) => interests),
+    interests: [],
     timeoutMs: TIMEOUT_MS,
     mayRepeat: true,
     confirmsDeletions: false,
     consumerFor(subscriber) {
       const consumers = readers.map((reader) => reader.consumerFor(subscriber));
       return {
-        take: (_message, turn) => turn.end(),
         lead(term) {
           if (subscriber.connection) subscriber.primary.scanner.lead(subscriber.connection, term);
           for (const consumer of consumers) consumer.lead?.(term);
         },
-        async catchUp(life) {
-          await Promise.all(consumers.map(async (consumer) => consumer.catchUp?.(life)));
+        follow: (cover) => consumers.forEach((consumer) => consumer.follow?.(cover)),
+        async recorded() {
+          const lapses = await Promise.all(consumers.map(async (each) => each.recorded?.() ?? 0));
+          return lapses.reduce((sum, count) => sum + count, 0);
         },
+        isScanning: () => consumers.some((consumer) => consumer.isScanning?.()),
       };
     },
   };

@@ -7,7 +7,6 @@ import { FREE_TURN } from '../../core/turn.js';
 import type { Connection } from '../../redis/connection.js';
 import type { NodeSubscriber } from '../node-subscriber.js';
 import { RoleGate } from '../role-gate.js';
-import { CatchUp } from './catch-up.js';
 import type { Filter } from './filter.js';
 import type { Consumer, Job } from './job.js';
 import { Member } from './member.js';
@@ -31,7 +30,6 @@ export class Seat {
   /** Why the server does not let it take part. */
   refusal: KeyspaceError | undefined;
   private readonly consumer: Consumer;
-  private readonly catchUp: CatchUp;
   private readonly gate: RoleGate<Item> | undefined;
   private member: Member | undefined;
   /** Members whose connection is gone, until it is known whether others have had their events. */
@@ -48,7 +46,6 @@ export class Seat {
     private readonly context: SeatContext,
   ) {
     this.consumer = context.job.consumerFor(subscriber);
-    this.catchUp = new CatchUp(this.consumer);
     if (context.job.confirmsDeletions) {
       this.gate = new RoleGate<Item>(subscriber.primary, (item) => this.pass(item));
     }
@@ -59,11 +56,12 @@ export class Seat {
     return this.isSolo || !!this.member?.hasJoined;
   }
 
-  /** Whether any instance is still making up for a gap. */
-  get isCatchingUp(): boolean {
-    const { member, catchUp } = this;
-    if (!this.consumer.catchUp || !this.subscriber.connection) return false;
-    return this.isSolo || member?.isInCharge ? catchUp.isDue : (member?.isBehind ?? true);
+  /** Whether the instance in charge is. */
+  get isScanning(): boolean {
+    const { member, consumer } = this;
+    if (!consumer.isScanning || !this.subscriber.connection) return false;
+    if (this.isSolo || member?.isInCharge) return consumer.isScanning();
+    return !member?.hasLeader || member.isLeaderScanning;
   }
 
   /** Takes part for as long as the connection lasts. Resolves once it has joined or failed to. */
@@ -79,16 +77,10 @@ export class Seat {
     else if (isWanted) this.pass(item);
   }
 
-  /** The server may have kept events back, from all instances alike. */
-  rescan(): void {
-    this.catchUp.request();
-  }
-
   /** Resolves once this instance owes the others nothing. */
   async leave(): Promise<void> {
     const { member } = this;
     this.isLeaving = true;
-    this.catchUp.stop();
     if (member?.hasJoined) {
       this.placing = member.life.child();
       member.leave();
@@ -114,7 +106,7 @@ export class Seat {
         return;
       } catch (cause) {
         const error = asKeyspaceError(cause);
-        if (!isTransient(error) && job.mayRepeat) return this.goSolo(connection);
+        if (!isTransient(error) && job.mayRepeat) return this.goSolo();
         if (!isTransient(error) && !isOutOfMemory(error)) this.refusal = error;
         this.context.changed();
         await connection.life.pause(RETRY_MS);
@@ -129,18 +121,13 @@ export class Seat {
       budget,
       timeoutMs: job.timeoutMs,
       publish: (text) => this.publish(channel, text),
-      take: (message, turn) => this.consumer.take(message, turn),
-      lost: (loss) => {
-        this.consumer.lost?.(loss);
-        this.catchUp.request();
-      },
+      consumer: this.consumer,
       placed: () => {
         this.refusal = undefined;
         this.placing?.end();
         this.context.changed();
       },
-      changed: () => this.follow(member),
-      isCatchingUp: () => this.catchUp.isDue,
+      changed: () => member.hasLeader && this.settleFormer(member.lineage),
     }));
     try {
       await member.run();
@@ -164,23 +151,11 @@ export class Seat {
 
   private pass(item: Item): void {
     if ('text' in item) this.member?.hearNote(item.text);
-    else if (this.isSolo) this.consumer.take(item, FREE_TURN);
     else this.member?.hearEvent(item);
   }
 
-  private follow(member: Member): void {
-    if (member.hasLeader) this.settleFormer(member.lineage);
-    if (!member.isInCharge || this.isLeaving) return this.catchUp.stop();
-    if (this.catchUp.isInCharge) return;
-    const term = member.life.child();
-    this.consumer.lead?.(term);
-    this.catchUp.start(term, member.isBehind);
-  }
-
-  private goSolo(connection: Connection): void {
+  private goSolo(): void {
     this.isSolo = true;
-    this.settleFormer();
-    this.catchUp.start(connection.life.child(), true);
     this.placing?.end();
     this.context.changed();
   }
@@ -190,7 +165,7 @@ export class Seat {
     for (const member of this.former.splice(0)) {
       const open = member.backlog.close();
       if (this.isAbandoned || (lineage !== undefined && member.lineage === lineage)) continue;
-      for (const message of open) this.consumer.take(message, FREE_TURN);
+      for (const message of open) this.consumer.take?.(message, FREE_TURN);
     }
   }
 

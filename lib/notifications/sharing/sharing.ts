@@ -34,8 +34,8 @@ export class Sharing {
     private readonly context: SharingContext,
   ) {}
 
-  get isCatchingUp(): boolean {
-    return this.seats.some((seat) => seat.isCatchingUp);
+  get isScanning(): boolean {
+    return this.seats.some((seat) => seat.isScanning);
   }
 
   /** Set from the moment that a primary is heard until this instance has a part in all jobs there. */
@@ -63,7 +63,7 @@ export class Sharing {
     const { connection } = subscriber;
     if (this.jobs.length === 0 || !connection || this.isLeaving) return;
     const node = this.nodes.get(subscriber) ?? this.addNode(subscriber);
-    if (node.connection === connection) return node.seats.forEach((seat) => seat.rescan());
+    if (node.connection === connection) return;
     node.connection = connection;
     const channels = this.jobs.map((job) => this.channelOf(job, subscriber));
     await Promise.all(node.seats.map((seat, at) => seat.join(connection, channels[at])));
