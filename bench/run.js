@@ -11,7 +11,7 @@ import { chart, clusterLateness, lateness, reminders, unannounced } from './meas
 import { flags, idle, refresh, scan } from './measures/server-cost.js';
 import { steady } from './measures/steady.js';
 import { crowded, paused, restart } from './measures/strain.js';
-import { hashes, sessions } from './measures/watching.js';
+import { hashes, sessions, takeOvers } from './measures/watching.js';
 import { memory, oneCaller } from './measures/writes.js';
 import { SCALE, WORDS } from './settings.js';
 
@@ -27,6 +27,7 @@ const MEASURES = {
   features,
   hashes,
   sessions,
+  'take-over': takeOvers,
   lookups,
   steering,
   growth,

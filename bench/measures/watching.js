@@ -82,6 +82,26 @@ const slidingSessions = (instances, read) => async (server) => {
   return ((await read(server)) - before) / count;
 };
 
+/** From the signal to the reader until another instance has recorded a key written just then. */
+const takeOver = (signal) => async (server) => {
+  const reader = await watch(server, 1, 0);
+  const others = await startMany(2, 'module', server, DURABLE);
+  await sleep(1000 + 250 * Math.random());
+  const startedAt = performance.now();
+  process.kill(reader.pid, signal);
+  await server.call('SET', 'order:0', '{}', 'PX', HOUR_MS);
+  const isRecorded = async () => (await others[0].call('admin', 'stats')).result.scheduled > 0;
+  await until(isRecorded, { intervalMs: 10 });
+  const ms = performance.now() - startedAt;
+  if (signal === 'SIGSTOP') process.kill(reader.pid, 'SIGCONT');
+  return { ms };
+};
+
+export async function takeOvers() {
+  const trials = { 'kill -9': takeOver('SIGKILL'), SIGSTOP: takeOver('SIGSTOP') };
+  print('From the loss of the instance that reads to a reading by another', await medians(trials));
+}
+
 export async function hashes() {
   print('Boot beside 30 hashes of 40,000 fields', await medians({ module: bigHashes }));
   const rows = await medians(byInstances(busyHash, [0, 1]), { start: startWithAof });

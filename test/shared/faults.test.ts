@@ -10,6 +10,7 @@ import {
   startMember,
   writeSteadily,
 } from './fleet.js';
+import { SITES } from './sites.js';
 
 describe('when the instance in charge is lost with calls running and waiting', () => {
   async function startStuck() {
@@ -30,9 +31,18 @@ describe('when the instance in charge is lost with calls running and waiting', (
     expect(Math.max(...redone.map(({ endedAt }) => endedAt)) - faultAt).toBeLessThan(10_000);
   }
 
-  test('after kill -9, another redoes them', async () => {
-    const { leader, others, writer } = await startStuck();
-    await leader.kill();
+  test.each([
+    ['standalone', 'kill'],
+    ['Sentinel', 'kill'],
+    ['Cluster', 'kill'],
+    ['Cluster', 'pause'],
+  ])('on %s, another redoes them after %s()', async (name, fail) => {
+    const { where, client } = await SITES[name]();
+    const leader = await startMember(where, { behaviour: { hold: true } });
+    const others = await startFleet(where, 2);
+    const writer = writeSteadily(client);
+    await until(async () => (await leader.status()).queues[0].waiting > 100);
+    await leader[fail]();
     await expectRedone(others, writer);
     await expectOnceAndInOrder(others, await writer.stop());
   });

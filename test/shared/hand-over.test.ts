@@ -1,4 +1,4 @@
-import { RedisCluster, RedisSentinelSet, RedisServer, until } from '../support/index.js';
+import { RedisServer, until } from '../support/index.js';
 import {
   doneBy,
   expectNoneMissed,
@@ -9,26 +9,12 @@ import {
   startMember,
   writeSteadily,
 } from './fleet.js';
+import { SITES } from './sites.js';
 
-const topologies = {
-  standalone: async () => {
-    const server = await RedisServer.start();
-    return { where: { connection: server.url }, client: server.client() };
-  },
-  Sentinel: async () => {
-    const set = await RedisSentinelSet.start({ downAfterMs: 30_000 });
-    return { where: { connection: set.connection }, client: set.client() };
-  },
-  Cluster: async () => {
-    const cluster = await RedisCluster.start({ nodeTimeoutMs: 30_000 });
-    return { where: { seeds: cluster.seeds }, client: cluster.client() };
-  },
-};
-
-test.each(Object.keys(topologies))(
+test.each(Object.keys(SITES))(
   'on %s, three instances that are replaced one by one handle each event once, in order',
   async (name) => {
-    const { where, client } = await topologies[name]();
+    const { where, client } = await SITES[name]();
     const old = await startFleet(where, 3);
     const instances = [...old];
     const writer = writeSteadily(client);

@@ -5,6 +5,7 @@ import { fillKeys, RedisServer, until } from '../support/index.js';
 import { Instance } from '../support/instance.js';
 import { startTester } from '../testing/tester-app.js';
 import { doneBy, PATIENT } from './fleet.js';
+import { SITES } from './sites.js';
 
 const shared = { group: 'warm' };
 let server;
@@ -15,31 +16,38 @@ beforeAll(async () => {
 
 const channels = () => server.call('PUBSUB', 'CHANNELS', '__keyspace-notifications__:*');
 
-test('on a full allkeys-lru server each eviction has one call, and no key is written', async () => {
-  const args = ['--maxmemory', '4mb', '--maxmemory-policy', 'allkeys-lru'];
-  const cache = await RedisServer.start({ args });
-  const options = { connection: cache.url, shared, types: ['evicted'], pattern: 'page:*' };
-  const instances = await Promise.all([Instance.start(options), Instance.start(options)]);
-  const evictions = async () => Number(/evicted_keys:(\d+)/.exec(await cache.call('INFO'))[1]);
+test.each(Object.keys(SITES))(
+  'on a full allkeys-lru %s server each eviction has one call, and no key is written',
+  async (name) => {
+    const { where, client, primaries } = await SITES[name]();
+    const onAll = (...command) => Promise.all(primaries.map((node) => node.call(...command)));
+    const sum = (numbers) => numbers.reduce((a, b) => a + b);
+    const stat = (field) => (info) => Number(RegExp(`${field}:(\\d+)`).exec(info)[1]);
+    const evictions = async () => sum((await onAll('INFO', 'stats')).map(stat('evicted_keys')));
+    const options = { ...where, shared, types: ['evicted'], pattern: 'page:*' };
+    await onAll('CONFIG', 'SET', 'maxmemory-policy', 'allkeys-lru');
+    const instances = await Promise.all([Instance.start(options), Instance.start(options)]);
+    const used = Math.max(...(await onAll('INFO', 'memory')).map(stat('used_memory')));
+    await onAll('CONFIG', 'SET', 'maxmemory', used + 2e6);
 
-  let writes = 0;
-  const fill = async (count) => {
-    while ((await evictions()) < count)
-      await cache.call('SET', `page:${writes++}`, 'x'.repeat(5000));
-  };
-  await fill(200);
-  instances.push(await Instance.start(options));
-  await instances[0].stop();
-  await fill((await evictions()) + 200);
-  await cache.call('CONFIG', 'SET', 'maxmemory', 0);
+    let writes = 0;
+    const fill = async (count) => {
+      while ((await evictions()) < count) await client.set(`page:${writes++}`, 'x'.repeat(10_000));
+    };
+    await fill(200);
+    instances.push(await Instance.start(options));
+    await instances[0].stop();
+    await fill((await evictions()) + 200);
+    await onAll('CONFIG', 'SET', 'maxmemory', 0);
 
-  const evicted = await evictions();
-  await until(() => doneBy(instances).length >= evicted, PATIENT);
-  const keys = doneBy(instances).map(({ key }) => key);
-  expect([keys.length, new Set(keys).size]).toEqual([evicted, evicted]);
-  expect(await cache.call('DBSIZE')).toBe(writes - evicted);
-  expect(await cache.call('KEYS', 'keyspace:*')).toEqual([]);
-});
+    const evicted = await evictions();
+    await until(() => doneBy(instances).length >= evicted, PATIENT);
+    const keys = doneBy(instances).map(({ key }) => key);
+    expect([keys.length, new Set(keys).size]).toEqual([evicted, evicted]);
+    expect(sum(await onAll('DBSIZE'))).toBe(writes - evicted);
+    expect((await onAll('KEYS', 'keyspace:*')).flat()).toEqual([]);
+  },
+);
 
 test('plain decorators still reach every instance, and a throw is not retried', async () => {
   const apps = [];

@@ -6,6 +6,7 @@ import { Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { Cluster } from 'ioredis';
 import {
+  DurableGroups,
   ExpiringKeys,
   KeyspaceNotificationsModule,
   KeyspaceSubscriber,
@@ -92,6 +93,7 @@ const toDeadline = (arg) => (typeof arg === 'object' && arg.at ? { at: new Date(
 const commands = {
   boot: () => undefined,
   keys: (app, method, ...args) => app.get(ExpiringKeys)[method](...args.map(toDeadline)),
+  groups: (app, method, ...args) => app.get(DurableGroups)[method](...args),
   status: (app) => app.get(KeyspaceSubscriber).status(),
   release: () => release(),
   stop: (app) => app.close().then(() => process.channel.unref()),

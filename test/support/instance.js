@@ -135,6 +135,11 @@ export class Instance {
     return this.#ask('keys', method, ...args);
   }
 
+  /** Calls a method of the app's `DurableGroups`. Dates come back as text. */
+  groups(method, ...args) {
+    return this.#ask('groups', method, ...args);
+  }
+
   status() {
     return this.#ask('status');
   }
