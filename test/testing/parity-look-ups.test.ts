@@ -246,6 +246,19 @@ describeWorlds(['memory', 'standalone', 'Cluster'], (start) => {
     expect(orders.events.slice(1)).toMatchObject([{ key: 'order:1', attempt: 1 }]);
   });
 
+  test('remove() deletes a group and leaves the others', async () => {
+    const { keys, groups } = await start([durable(), durable({ group: 'audit' })], {
+      workers: false,
+    });
+    await keys.set('order:1', 'tea', HOUR);
+
+    expect(await groups.remove('orders')).toBe(true);
+
+    expect(await groups.list()).toEqual(['audit']);
+    await expect(groups.entries('orders')).rejects.toMatchObject({ code: 'NO_GROUP' });
+    expect(keysOf((await groups.entries('audit')).items)).toEqual(['order:1']);
+  });
+
   test('bad input gets a clear error and changes nothing', async () => {
     const { keys, groups, reach } = await start([durable({ attempts: 1 }, fail)]);
     await keys.set('order:dead', '', NOW);

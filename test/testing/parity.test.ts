@@ -231,6 +231,20 @@ describeWorlds(['memory', 'standalone'], (start) => {
     expect(orders.events).toEqual([]);
   });
 
+  test("a shared handler is called once, and not with workers: 'plain'", async () => {
+    const shared = () => recorder(OnKeyExpired('order:*', { shared: { group: 'warm' } }));
+    const [running, idle, plain] = [shared(), shared(), recorder(OnKeyExpired())];
+    const api = await start([idle, plain], { workers: 'plain' });
+    await api.expire('order:1');
+    await api.reach(() => plain.events.length === 1);
+    const worker = await start([running]);
+
+    for (const id of [2, 3]) await worker.expire(`order:${id}`);
+    await worker.reach(() => running.events.length >= 2);
+
+    expect([running.keys(), idle.keys()]).toEqual([['order:2', 'order:3'], []]);
+  });
+
   test('a registered handler is a group like any other, and around() wraps it', async () => {
     const seen = [];
     const register = (subscriber) => ({

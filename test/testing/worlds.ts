@@ -30,7 +30,9 @@ export function useServers(topology: keyof typeof STARTS) {
     },
   };
   beforeAll(async () => Object.assign(site, await STARTS[topology]()));
-  beforeEach(() => Promise.all(site.primaries.map((primary) => primary.call('FLUSHALL'))));
+  // A server that has ever evicted a key leaves a group in doubt about those that are missing.
+  const reset = (primary) => primary.admin.pipeline([['flushall'], ['config', 'resetstat']]).exec();
+  beforeEach(() => Promise.all(site.primaries.map(reset)));
   return site;
 }
 

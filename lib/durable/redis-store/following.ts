@@ -9,7 +9,7 @@ import { NEAR_MS } from '../watch/watch-store.js';
 import { runBatch } from './buckets.js';
 import { readLargeHash } from './hashes.js';
 import type { Ledger } from './ledger.js';
-import { type Position, readRange } from './ranges.js';
+import { type Position, type Range, readRange } from './ranges.js';
 import { createNonce, decodeStart, encodeValue, type SentValue } from './records.js';
 import { FOLLOW, type Followed, RULE } from './scripts.js';
 import type { ServerFacts } from './servers.js';
@@ -98,23 +98,10 @@ export class Following implements WatchStore {
   }
 
   async *findMissing(primary: Primary, min: number, max: number): AsyncGenerator<Bytes[]> {
-    const { index, topology } = this.ledger;
-    const times = [...(await index.list(this.handler.group, 0))];
-    const holders = times.filter(([bucket, at]) => topology.owner(bucket) === primary && at <= max);
-    let open = holders
-      .sort(([, a], [, b]) => a - b)
-      .map(([bucket]) => ({ bucket, last: undefined as Position | undefined }));
-    while (open.length > 0) {
-      const wave = open.slice(0, BUCKETS_AT_ONCE);
-      const count = wave.length === 1 ? PAGE_SIZE : PAGE_SIZE / 10;
-      const pages = await Promise.all(
-        wave.map(({ bucket, last }) => this.checkPage(bucket, min, max, last, count)),
-      );
-      const unfinished = wave.flatMap(({ bucket }, at) =>
-        pages[at].last ? [{ bucket, last: pages[at].last }] : [],
-      );
-      open = [...open.slice(wave.length), ...unfinished];
-      yield pages.flatMap(({ suspects }) => suspects);
+    yield* this.walk(primary, { part: 'due', min, max });
+    // A reminder that has fired leaves a record, which would keep the key's next one from firing.
+    if (this.handler.beforeMs > 0 && max === Infinity) {
+      yield* this.walk(primary, { part: 'fired', min: -Infinity, max });
     }
   }
 
@@ -183,16 +170,37 @@ export class Following implements WatchStore {
     if (rest.length > 0) await this.run(bucket, rest, scripts, findings);
   }
 
+  private async *walk(primary: Primary, range: Range): AsyncGenerator<Bytes[]> {
+    const { index, topology } = this.ledger;
+    const times = [...(await index.list(this.handler.group, 0))];
+    const holders = times.filter(
+      ([bucket, at]) => topology.owner(bucket) === primary && at <= range.max,
+    );
+    let open = holders
+      .sort(([, a], [, b]) => a - b)
+      .map(([bucket]) => ({ bucket, last: undefined as Position | undefined }));
+    while (open.length > 0) {
+      const wave = open.slice(0, BUCKETS_AT_ONCE);
+      const count = wave.length === 1 ? PAGE_SIZE : PAGE_SIZE / 10;
+      const pages = await Promise.all(
+        wave.map(({ bucket, last }) => this.checkPage(bucket, range, last, count)),
+      );
+      const unfinished = wave.flatMap(({ bucket }, at) =>
+        pages[at].last ? [{ bucket, last: pages[at].last }] : [],
+      );
+      open = [...open.slice(wave.length), ...unfinished];
+      yield pages.flatMap(({ suspects }) => suspects);
+    }
+  }
+
   /** Gives the page's keys if any of them is missing, and where the next page begins. */
   private async checkPage(
     bucket: number,
-    min: number,
-    max: number,
+    range: Range,
     after: Position | undefined,
     count: number,
   ): Promise<{ suspects: Bytes[]; last: Position | undefined }> {
     const { keys, buckets } = this.ledger;
-    const range = { part: 'due', min, max } as const;
     const page = await readRange(this.ledger, this.handler.group, bucket, range, after, count, 0);
     const names = page.map(({ member }) => member).filter((member) => !keys.isAside(member));
     const areThere = (some: Bytes[]) =>

@@ -8,7 +8,7 @@ const MAX_WAVE = 1024;
 
 /** Whole-number scores of one of a group's sorted sets, both ends included. */
 export interface Range {
-  part: Extract<Part, 'due' | 'leases' | 'aside'>;
+  part: Exclude<Part, 'records'>;
   min: number;
   max: number;
 }

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { setTimeout } from 'node:timers/promises';
 import { Barrier } from '../../core/barrier.js';
 import type { DurableHandler } from '../../core/durable.js';
-import { KeyspaceError } from '../../core/errors.js';
+import { KeyspaceError, show } from '../../core/errors.js';
 import type { Connection } from '../../redis/connection.js';
 import type { Topology } from '../../redis/topology.js';
 import { type Definition, definitionOf, Definitions } from '../groups/definitions.js';
@@ -143,6 +143,7 @@ export class Registry {
    * groups that this worker has just joined.
    */
   async announce(timeoutMs?: number): Promise<string[]> {
+    for (const own of this.own) checkKind(own, this.definitions);
     const args = [FORMAT, randomUUID(), this.workerId, this.isWorker ? WORKER_ALIVE_MS : 0];
     const groups = this.own.flatMap((own) => [own.group, encode(own)]);
     const joined = await this.ask(timeoutMs, (connection) =>
@@ -229,6 +230,18 @@ function decode([group, stored]: [string, StoredGroup]): Definition[] {
 
 function isSame(a: Definition, b: Definition): boolean {
   return a.group === b.group && encode(a) === encode(b);
+}
+
+/** Workers for reminders would drop a group's expiries as too late, and others deliver its reminders. */
+function checkKind(own: Definition, { all }: Definitions): void {
+  const kindOf = ({ beforeMs }: Definition) => (beforeMs > 0 ? 'reminders' : 'expiries');
+  const other = all.find((each) => each.group === own.group && kindOf(each) !== kindOf(own));
+  if (!other) return;
+  throw new KeyspaceError(
+    'MISCONFIGURED',
+    `The group ${show(own.group)} is registered for ${kindOf(other)}, and this app has it for ` +
+      `${kindOf(own)}. Give the handler another group, or remove that one first`,
+  );
 }
 
 function otherFormat(format: number): KeyspaceError {

@@ -22,11 +22,11 @@ export function scoresOf({ states }: Selection): Omit<Range, 'part'> {
   };
 }
 
-/** Runs or discards the entries that have such scores in `aside`: one by its id, or all. */
+/** Runs, discards or refits the entries that have such scores in `aside`: one by its id, or all. */
 export async function steer(
   ledger: Ledger,
   group: string,
-  action: 'run' | 'discard',
+  action: 'run' | 'discard' | 'refit',
   { min, max, id, progress }: Omit<Range, 'part'> & { id?: string; progress?: Progress },
 ): Promise<number> {
   const { keys, buckets, budget, registry, index } = ledger;

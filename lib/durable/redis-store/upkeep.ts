@@ -8,7 +8,7 @@ import { UNMATCHED } from './records.js';
 import { storageWarnings } from './servers.js';
 import { SlotIndex } from './slot-index.js';
 import { hasDueWork } from './stats.js';
-import { steer } from './steering.js';
+import { scoresOf, steer } from './steering.js';
 import { readSizes, repairIndex } from './sweep.js';
 
 const INSPECTION_MS = 1000;
@@ -27,6 +27,8 @@ export class Upkeep {
   private sweptAt = -Infinity;
   private isSweeping = false;
   private lastJoined: string[] = [];
+  /** Per group of reminders, the greatest `beforeMs` that its retries may have been scored with. */
+  private readonly leads = new Map<string, number>();
 
   constructor(
     private readonly ledger: Ledger,
@@ -97,6 +99,7 @@ export class Upkeep {
       steer(ledger, group, 'run', UNMATCHED).catch((error: unknown) => ledger.failed(error));
     }
     this.lastJoined = joined;
+    if (this.settings.isWorker) for (const { group } of this.takeOwn()) this.refitRetries(group);
   }
 
   /** Resolves when every writer is bound to see this app's groups. */
@@ -143,6 +146,22 @@ export class Upkeep {
         this.ledger.failed(error);
       },
     );
+  }
+
+  /** A retry's score includes `beforeMs`, so it would be late once that has become shorter. */
+  private refitRetries(group: string): void {
+    const { ledger, leads } = this;
+    const { all } = ledger.registry.definitions;
+    const { beforeMs } = ledger.registry.definitions.settingsOf(group);
+    const before =
+      leads.get(group) ??
+      Math.max(...all.map((each) => (each.group === group ? each.beforeMs : 0)));
+    leads.set(group, beforeMs);
+    if (before <= beforeMs) return;
+    steer(ledger, group, 'refit', scoresOf({ states: ['retrying'] })).catch((error: unknown) => {
+      leads.delete(group);
+      ledger.failed(error);
+    });
   }
 
   private async sweep(life: Lifetime): Promise<void> {

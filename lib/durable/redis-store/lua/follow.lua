@@ -58,8 +58,10 @@ local function follow(key, content, since, head, value)
   local e = content and parse(key, content)
   local deadline = deadlineOf(key, e and e.deadline)
   local isAlive, isPast = deadline ~= -2, e and e.deadline < now
+  -- A key that is known to have gone was not extended: one that is there now is another.
+  local isReplaced = e and isAlive and e.state % REMINDED ~= ALIVE
   local isOver = e and (e.state % REMINDED == EXPIRED
-    or isPast and (e.state >= REMINDED and not isAlive or isRunning(g, e)))
+    or isPast and (isReplaced or e.state >= REMINDED and not isAlive or isRunning(g, e)))
   -- The record of a reminder goes with its key, or the next key of that name would not get one.
   if isOver and not isAlive and e.state < REMINDED then return { FOLLOWED, deadline, 0 } end
   if isOver then

@@ -14,13 +14,21 @@ local contents, holdEnd = open(g, members), text(now + beforeMs + ARGV[2])
 
 -- Why the call has to wait, if it does. Another client may have changed the key unheard.
 local function check(e)
-  if ARGV[3] ~= '1' or e.deadline < now then return end
-  local record = not e.turn and e or find(g, e.key)
-  if not record or record.state % REMINDED ~= ALIVE then return end
+  local record = ARGV[3] == '1' and (not e.turn and e or find(g, e.key))
+  if not record or record.state % REMINDED ~= ALIVE or record.deadline ~= e.deadline then return end
   if not declared[e.key] then return { UNDECLARED, e.key } end
-  if deadlineOf(e.key, record.deadline) == record.deadline then return end
+  local deadline = deadlineOf(e.key, e.deadline)
+  if deadline == e.deadline or (deadline == -2 and e.deadline < now) then return end
   schedule(g, e, holdEnd)
   return { OUTLIVED, e.key }
+end
+
+local function keepRecord(record)
+  record.state, record.weight = record.state + REMINDED, 0
+  save(g, record)
+  call('ZADD', g.fired, text(record.deadline), record.key)
+  local copy = copyOf(record.key, record.body)
+  if copy then call('HINCRBY', BASE, '#' .. copy, '1') end
 end
 
 local function remind(index, e)
@@ -29,12 +37,8 @@ local function remind(index, e)
   if e.deadline >= now + beforeMs then return GONE end
   local obstacle = check(e)
   if obstacle then return obstacle end
-  local record = parse(e.member, contents[index])
-  record.state, record.weight = e.state + REMINDED, 0
-  save(g, record)
-  call('ZADD', g.fired, text(e.deadline), e.key)
-  local copy = copyOf(e.key, e.body)
-  if copy then call('HINCRBY', BASE, '#' .. copy, '1') end
+  -- One that is too late is only dropped, so it has not fired.
+  if e.deadline > now then keepRecord(parse(e.member, contents[index])) end
   setAside(g, e)
   save(g, e)
   schedule(g, e, holdEnd)

@@ -7,15 +7,16 @@
 --#include pending
 --#include deadline
 
-local TOMBSTONE_MS = 40000
+local TOMBSTONE_MS, READING_MS = 40000, 250
 
 local g, keys = groupAt(1), { unpack(KEYS, 7) }
 local contents = open(g, keys)
 g.beforeMs = tonumber(ARGV[2])
 local limit, dropped = hasMemory(g) and limitOf(g, ARGV[3]) or 0, 0
 
+-- The end of a key is the same expiry, also for a replica that takes over without this ruling.
 local function restate(e, state, deadline)
-  put(g, e.key, e, deadline, text(deadline), state, e.body, nil, e.trace)
+  return put(g, e.key, e, deadline, text(deadline), state, e.body, nil, e.trace, state ~= ALIVE and e.id)
 end
 
 local rulings = {}
@@ -26,7 +27,11 @@ function rulings.doubt(e) restate(e, IN_DOUBT, e.deadline) end
 function rulings.expired(e) restate(e, EXPIRED, math.min(e.deadline, now - 1)) end
 function rulings.extended(e)
   local deadline = deadlineOf(e.key, e.deadline)
-  if deadline >= 0 then restate(e, ALIVE, deadline) elseif deadline == -1 then cancel(g, e) end
+  if deadline == -1 then return cancel(g, e) end
+  if deadline >= 0 and restate(e, ALIVE, deadline) and g.beforeMs > 0 then
+    -- A reminder that is due at once waits for the next reading, which brings the new value.
+    schedule(g, e, text(math.max(deadline, now + g.beforeMs + READING_MS)))
+  end
 end
 
 local function deliverUnrecorded(key, since)

@@ -1,6 +1,6 @@
--- Runs waiting retries or dead letters now, or discards them.
--- ARGV: beforeMs; "run" or "discard"; the least and the greatest score in `aside` that an entry
--- may have; the members.
+-- Runs waiting retries or dead letters now, or discards them, or makes retries fit a new beforeMs.
+-- ARGV: beforeMs; "run", "discard" or "refit"; the least and the greatest score in `aside` that an
+-- entry may have; the members.
 -- Returns the size, the bucket's next time, and how many entries it has acted on.
 --#include states
 --#include next
@@ -17,18 +17,28 @@ local function scoreOf(e)
   return ARGV[2] == 'discard' and e.attempts > 0 and not call('ZSCORE', g.leases, e.member) and now
 end
 
-for index, member in ipairs(members) do
-  local e = contents[index] and parse(member, contents[index])
-  local score = e and scoreOf(e)
-  if score and score >= tonumber(ARGV[3]) and score <= tonumber(ARGV[4]) then
-    call('ZREM', g.aside, member)
-    if ARGV[2] == 'discard' or e.state >= WITHDRAWN then
-      remove(g, e)
-    else
-      if score < 0 then e.attempts = 0 end
-      requeue(g, e, math.min(e.deadline, now + beforeMs - 1))
-    end
-    count = count + 1
+local function steer(e)
+  local score = scoreOf(e)
+  if not score or score < tonumber(ARGV[3]) or score > tonumber(ARGV[4]) then return 0 end
+  call('ZREM', g.aside, e.member)
+  if ARGV[2] == 'discard' or e.state >= WITHDRAWN then
+    remove(g, e)
+  else
+    if score < 0 then e.attempts = 0 end
+    requeue(g, e, math.min(e.deadline, now + beforeMs - 1))
   end
+  return 1
+end
+
+local function refit(e)
+  local retryAt = call('ZSCORE', g.aside, e.member)
+  if not retryAt or call('ZREM', g.due, e.member) == 0 then return 0 end
+  schedule(g, e, text(retryAt + beforeMs))
+  return 1
+end
+
+local act = ARGV[2] == 'refit' and refit or steer
+for index, member in ipairs(members) do
+  if contents[index] then count = count + act(parse(member, contents[index])) end
 end
 return { commit(g), (nextTime(g, beforeMs)), count }

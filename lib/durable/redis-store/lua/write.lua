@@ -29,6 +29,7 @@ end
 local function isOver(g, e)
   if e.state % REMINDED == EXPIRED then return true end
   if e.deadline >= now then return false end
+  if e.state % REMINDED ~= ALIVE then return true end
   -- Before Redis 7.2 a key that was alive when the script began stays so, with a PTTL of 0.
   -- Any other watched key that outlives its deadline was extended by another client.
   local ttl = call('PTTL', e.key)
@@ -41,7 +42,9 @@ local function inspect(index, key)
   for _, g in ipairs(groups) do
     local e = g.contents[index] and parse(key, g.contents[index])
     g.over, g.pending = nil, nil
-    if e and isOver(g, e) then g.over = e elseif e then g.pending, pending = e, e end
+    if e and isOver(g, e) then g.over = e elseif e then g.pending = e end
+    -- The record of a reminder outlasts a PERSIST, but stands for no deadline then.
+    if g.pending and (e.state < REMINDED or call('PTTL', key) ~= -1) then pending = e end
   end
   return pending
 end

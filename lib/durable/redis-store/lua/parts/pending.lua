@@ -60,10 +60,11 @@ local function cancel(g, e)
 end
 
 -- Records a deadline, in place of the entry `old` if there is one. `value` is what a new body
--- refers to. `time` is the deadline as text.
-local function put(g, key, old, deadline, time, state, body, value, trace)
+-- refers to. `time` is the deadline as text. Without `id` the entry gets a new one.
+-- Gives whether it waits for its time, which a reminder that has fired does not.
+local function put(g, key, old, deadline, time, state, body, value, trace, id)
   local e = {
-    member = key, key = key, deadline = deadline, state = state, id = newId(), body = body,
+    member = key, key = key, deadline = deadline, state = state, id = id or newId(), body = body,
     trace = trace, weight = old and old.weight or 0,
   }
   if not old or old.body ~= body then
@@ -72,7 +73,8 @@ local function put(g, key, old, deadline, time, state, body, value, trace)
     if old then release(key, old.body) end
   end
   if old and old.state >= REMINDED then
-    if deadline == old.deadline or deadline - now <= g.beforeMs then
+    -- A change that is learnt of late was made by the old deadline, or it made a new key.
+    if deadline == old.deadline or deadline - math.min(now, old.deadline) <= g.beforeMs then
       if deadline ~= old.deadline then changeReminder(g, old, deadline) end
       e.state = state + REMINDED
       call('ZADD', g.fired, time, key)
@@ -83,6 +85,7 @@ local function put(g, key, old, deadline, time, state, body, value, trace)
   end
   save(g, e)
   schedule(g, e, time)
+  return true
 end
 
 -- An allowance is the size up to which a group may grow here or, after a plus, by how much.
