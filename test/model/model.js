@@ -4,6 +4,8 @@
 // a deadline had passed by then, or whether a call with a lost reply took effect. The model keeps
 // a "world" for every possibility that fits the replies. The handler's calls must fit one of them.
 // A slow machine only widens the intervals, which makes more worlds and never a false alarm.
+import { endDeadlines, explainsReminders, noteDeadline, noteReading } from './reminders.js';
+import { isValueOf, textOf } from './values.js';
 
 /**
  * @typedef {object} Step
@@ -22,6 +24,10 @@
  * @property {boolean} isFaultless No instance died, and no link broke.
  * @property {boolean} isAlwaysHeard Every instance listened from the first step to the last call.
  * @property {number} horizon The run has waited for all deadlines before this time.
+ * @property {Span[]} [evictions] When Redis evicted every key that had a TTL.
+ * @property {boolean} [losesWrites] A failover may have lost what was not acknowledged.
+ * @property {boolean} [maySlip] Redis may have postponed the story's deadlines.
+ * @property {number} [beforeMs] Of a group of reminders.
  */
 
 const newKey = () => ({
@@ -40,6 +46,12 @@ const newKey = () => ({
   /** Whether an expiry that was not exact must lead to a call, merged with others or not. */
   isOwed: false,
   isExcused: false,
+  /** Redis has evicted it, and the ledger stands in. */
+  isEvicted: false,
+  /** How many of the run's evictions are behind it. */
+  evictions: 0,
+  /** See reminders.js. */
+  terms: [],
 });
 
 /** P3: a deadline that has passed is final. */
@@ -48,7 +60,7 @@ function expire(key, rules) {
   key.expiries.push({ isExact, value, deadline, notBefore: deadline.from });
   if (!isExact && rules.isAlwaysHeard) key.isOwed = true;
   if (!isExact && !rules.isAlwaysHeard) doubt(key, deadline.from);
-  Object.assign(key, { value: undefined, deadline: undefined, hasExpired: true });
+  Object.assign(key, { value: undefined, deadline: undefined, hasExpired: true, isEvicted: false });
 }
 
 /** P4's limit "in doubt, deliver": from that time on, a stale deadline may fire. */
@@ -69,6 +81,7 @@ function mistakeForExtension(key) {
 /** The ledger agrees with the key again, so no stale deadline that is still ahead can fire. */
 function agree(key, { ran }) {
   key.expiries = key.expiries.filter(({ isDoubt, notBefore }) => !isDoubt || notBefore <= ran.to);
+  endDeadlines(key, ran.to);
   Object.assign(key, { isExact: true, stale: [] });
 }
 
@@ -77,8 +90,10 @@ function write(key, value, deadline) {
   Object.assign(key, { value, deadline });
 }
 
-function writeAsOwner(key, step, value, deadline) {
+function writeAsOwner(key, step, rules, value, deadline) {
   if (!key.isExact && exists(key)) mistakeForExtension(key);
+  noteDeadline(key, deadline, step.ran, true, rules);
+  key.isEvicted &&= step.action === 'expire';
   write(key, value, deadline);
   agree(key, step);
   return true;
@@ -88,54 +103,74 @@ function writeAsOther(key, step, rules, value, deadline) {
   if (key.deadline) key.stale.push(key.deadline);
   if (!rules.isAlwaysHeard) mistakeForExtension(key);
   // An earlier `expired` of this name, if an instance reads it late, casts doubt too.
-  if (value === undefined || key.hasExpired) doubt(key, step.ran.from);
+  if (value === undefined || key.hasExpired || key.isEvicted) doubt(key, step.ran.from);
+  noteDeadline(key, deadline, step.ran, false, rules);
   write(key, value, deadline);
-  key.isExact = false;
+  Object.assign(key, { isExact: false, isEvicted: false });
   return true;
 }
 
+/** P1: an evicted key fires all the same, as far as the ledger knew it. */
+function evict(key, ran, rules) {
+  key.evictions++;
+  if (!key.deadline) return;
+  if (key.isExact) key.isEvicted = true;
+  else writeAsOther(key, { ran }, rules);
+}
+
 const exists = (key) => key.value !== undefined;
+const isInRedis = (key) => exists(key) && !key.isEvicted;
 
 /** Each changes the keys and returns the reply. Where either reply is right, it takes the step's. */
 const ACTIONS = {
-  set: (key, step) => writeAsOwner(key, step, step.value, step.deadline),
+  set: (key, step, rules) => writeAsOwner(key, step, rules, step.value, step.deadline),
 
-  expire(key, step) {
-    if (exists(key)) return writeAsOwner(key, step, key.value, step.deadline);
+  expire(key, step, rules) {
+    if (exists(key)) return writeAsOwner(key, step, rules, key.value, step.deadline);
     if (key.isExact || !step.result) return false;
     // It has moved the record of a key whose end the ledger had not learnt of yet.
-    key.expiries.push({ isDoubt: true, notBefore: step.deadline.from });
+    mayFire(key, step, rules);
     return (key.isExcused = true);
   },
 
-  cancel(key, step) {
+  cancel(key, step, rules) {
     if (!key.deadline && (key.isExact || !step.result)) return false;
     key.isExcused ||= !exists(key);
-    return writeAsOwner(key, step, undefined, undefined);
+    return writeAsOwner(key, step, rules, undefined, undefined);
   },
 
-  read(key, step) {
+  read(key, step, rules) {
     agree(key, step);
-    return exists(key);
+    noteReading(key, step.ran, rules);
+    return isInRedis(key);
   },
 
   SET: (key, step, rules) => writeAsOther(key, step, rules, step.value, step.deadline),
-  DEL: (key, step, rules) => exists(key) && writeAsOther(key, step, rules),
-  PERSIST: (key, step, rules) => !!key.deadline && writeAsOther(key, step, rules, key.value),
+  DEL: (key, step, rules) => isInRedis(key) && writeAsOther(key, step, rules),
+  PERSIST: (key, step, rules) =>
+    isInRedis(key) && !!key.deadline && writeAsOther(key, step, rules, key.value),
   PEXPIRE: (key, step, rules) =>
-    exists(key) && writeAsOther(key, step, rules, key.value, step.deadline),
+    isInRedis(key) && writeAsOther(key, step, rules, key.value, step.deadline),
 
   HSET(key, step, rules) {
-    if (typeof key.value === 'string') return false;
-    return writeAsOther(key, step, rules, { ...key.value, [step.value]: '1' }, key.deadline);
+    const { value, deadline } = isInRedis(key) ? key : {};
+    if (typeof value === 'string') return false;
+    return writeAsOther(key, step, rules, { ...value, [step.value]: '1' }, deadline);
   },
 
   RENAME(key, step, rules, world) {
-    if (!exists(key)) return false;
+    if (!isInRedis(key)) return false;
     writeAsOther(world[step.target], step, rules, key.value, key.deadline);
     return writeAsOther(key, step, rules);
   },
 };
+
+/** The step's deadline may lead to a call, though the key does not have it. */
+function mayFire(key, { value, deadline, ran }, rules) {
+  key.values.push(value);
+  key.expiries.push({ isDoubt: true, notBefore: deadline.from });
+  noteDeadline({ terms: key.terms }, deadline, ran, false, rules);
+}
 
 const copy = (world) => JSON.parse(JSON.stringify(world));
 
@@ -148,8 +183,27 @@ function passTime(world, name, ran, rules) {
   return ran.from <= deadline.to ? [world, later] : [later];
 }
 
+/** The world after each eviction that came before that time, or may have. */
+function passEvictions(world, name, ran, rules) {
+  const next = rules.evictions?.[world[name].evictions];
+  if (!next || next.from > ran.to) return [world];
+  const later = passTime(copy(world), name, next, rules).flatMap((each) => {
+    evict(each[name], next, rules);
+    return passEvictions(each, name, ran, rules);
+  });
+  return next.to < ran.from ? later : [world, ...later];
+}
+
+/** A failover has undone the step, but only after it has led to a call. */
+function undone(world, step, rules) {
+  const lost = copy(world);
+  mayFire(lost[step.key], step, rules);
+  return lost;
+}
+
 function takeStep(worlds, step, rules) {
   for (const name of step.target ? [step.key, step.target] : [step.key]) {
+    worlds = worlds.flatMap((world) => passEvictions(world, name, step.ran, rules));
     worlds = worlds.flatMap((world) => passTime(world, name, step.ran, rules));
   }
   // On older servers a TTL that runs out while PEXPIRE runs makes it a deletion.
@@ -158,19 +212,16 @@ function takeStep(worlds, step, rules) {
     worlds.flatMap((before) => {
       const after = copy(before);
       const reply = ACTIONS[action](after[step.key], step, rules, after);
-      if (step.result === 'unknown') return [before, after];
-      return reply === step.result ? [after] : [];
+      if (step.result !== 'unknown') return reply === step.result ? [after] : [];
+      return [rules.losesWrites && step.deadline ? undone(before, step, rules) : before, after];
     }),
   );
 }
 
-const textOf = (value) =>
-  JSON.stringify(typeof value === 'object' ? Object.entries(value).map(String).sort() : value);
-
 /** P2: never early. P6: the right value. */
 function fits(call, expiry, key) {
   if (call.startedAt < expiry.notBefore) return false;
-  if (!expiry.isExact) return [undefined, ...key.values].map(textOf).includes(textOf(call.value));
+  if (!expiry.isExact) return isValueOf(key, call.value);
   const { from, to } = expiry.deadline;
   const isOnDeadline = from <= call.expiredAt && call.expiredAt <= to;
   return isOnDeadline && textOf(call.value) === textOf(expiry.value);
@@ -187,22 +238,29 @@ function canPair([delivery, ...others], expiries, key) {
 
 function explains(world, deliveries, rules) {
   return Object.entries(world).every(([name, key]) => {
-    if (key.deadline?.from < rules.horizon) expire(key, rules);
     const own = deliveries.filter((delivery) => delivery.key === name);
+    if (rules.beforeMs) return explainsReminders(key, own, rules);
+    if (key.deadline?.from < rules.horizon) expire(key, rules);
     const isOwed = rules.isAlwaysHeard && key.isOwed && !key.isExcused;
     return (own.length > 0 || !isOwed) && canPair(own, key.expiries, key);
   });
 }
 
+const isDone = ({ outcome }) => outcome === 'done';
+
 /** P5: the calls under one `id` are attempts at one delivery, until one succeeds. */
 function judgeAttempts(calls, rules) {
-  const contents = calls.map(({ key, value, expiredAt }) => [key, textOf(value), expiredAt].join());
+  const { beforeMs = 0 } = rules;
+  // A reminder's retries follow its key's deadline, and end with it.
+  const contents = calls.map(({ value, expiredAt }) =>
+    [textOf(value), !beforeMs && expiredAt].join(),
+  );
   if (new Set(contents).size > 1) return 'one id was given to different expiries';
-  if (calls.some((call) => call.startedAt < call.expiredAt)) return 'a call came early';
-  if (new Set(calls.map(({ attempt }) => attempt)).size < calls.length) {
+  if (calls.some((call) => call.startedAt < call.expiredAt - beforeMs)) return 'a call came early';
+  if (!rules.losesWrites && new Set(calls.map(({ attempt }) => attempt)).size < calls.length) {
     return 'an attempt was made twice';
   }
-  if (!calls.some(({ outcome }) => outcome === 'done')) return 'a delivery never succeeded';
+  if (!calls.some(isDone)) return beforeMs ? undefined : 'a delivery never succeeded';
   const isOnce = calls.every(
     ({ attempt, outcome }) =>
       attempt <= calls.length && outcome === (attempt === calls.length ? 'done' : 'threw'),
@@ -224,13 +282,20 @@ export function judge(keys, steps, calls, rules) {
     worlds = takeStep(worlds, step, rules);
     if (worlds.length === 0) return `${step.action} gave the wrong answer`;
   }
+  const end = { from: Infinity, to: Infinity };
+  for (const name of keys)
+    worlds = worlds.flatMap((world) => passEvictions(world, name, end, rules));
   const ids = [...new Set(calls.map(({ id }) => id))];
   const attempts = ids.map((id) => calls.filter((call) => call.id === id));
   const problem = attempts.map((own) => judgeAttempts(own, rules)).find(Boolean);
   if (problem) return problem;
 
-  const firsts = attempts.map((own) => own.reduce((a, b) => (b.startedAt < a.startedAt ? b : a)));
+  const firsts = attempts.map((own) => ({
+    ...own.reduce((a, b) => (b.startedAt < a.startedAt ? b : a)),
+    hasSucceeded: own.some(isDone),
+  }));
   if (worlds.some((world) => explains(world, firsts, rules))) return undefined;
+  if (rules.beforeMs) return 'a reminder is missing, repeated or wrong';
   const isSurplus = worlds.every((world) =>
     keys.some((name) => firsts.filter((c) => c.key === name).length > world[name].expiries.length),
   );

@@ -64,3 +64,43 @@ test.each([
 ])('the model refuses %s', (_name, rules, steps, calls) => {
   expect(judge(['k'], steps, calls, rules)).toEqual(expect.any(String));
 });
+
+const EVICTING = { ...FAULTY, evictions: [{ from: 40, to: 45 }] };
+
+test.each([
+  [true, 'a call for an evicted key', [set], [call]],
+  [true, 'a DEL that finds it gone', [set, step('DEL', [50], false)], [call]],
+  [true, 'a DEL that may have come first', [set, step('DEL', [44, 50], true)], []],
+  [true, 'no call for a key that was evicted unread', [setByOther], []],
+  [false, 'the loss of an evicted key', [set], []],
+  [false, 'a false cancel of it', [set, step('cancel', [50], false)], [call]],
+])('with eviction, the model says %s to %s', (isAllowed, _name, steps, calls) => {
+  expect(judge(['k'], steps, calls, EVICTING) === undefined).toBe(isAllowed);
+});
+
+const REMINDING = { ...CALM, beforeMs: 3000 };
+const setAt = (time, deadline) => step('set', [time], true, 'one', deadline);
+const reminded = (id, expiredAt, startedAt) => ({ ...call, id, expiredAt, startedAt });
+const [near, first] = [setAt(0, 2000), reminded('a', 2000, 1)];
+const again = reminded('b', 2500, 60);
+
+test.each([
+  [true, 'a reminder at once', [near], [first]],
+  [true, 'none for a far deadline', [setAt(0, 9000)], []],
+  [true, 'none for a deadline that may have passed', [set], []],
+  [true, 'a second after a far deadline', [near, setAt(20, 9000), setAt(50, 2500)], [first, again]],
+  [false, 'a loss', [near], []],
+  [false, 'one that never succeeds', [near], [{ ...first, outcome: 'threw' }]],
+  [false, 'an early one', [setAt(0, 3100)], [reminded('a', 3100, 99)]],
+  [false, 'a late one', [set], [reminded('a', 100, 5000)]],
+  [false, 'a repeat after a near deadline', [near, setAt(50, 2500)], [first, again]],
+  [false, 'no second after a far deadline', [near, setAt(20, 9000), setAt(50, 2500)], [first]],
+  [
+    false,
+    'one after a cancel',
+    [setAt(0, 3100), step('cancel', [50], true)],
+    [reminded('a', 3100, 101)],
+  ],
+])('of reminders, the model says %s to %s', (isAllowed, _name, steps, calls) => {
+  expect(judge(['k'], steps, calls, REMINDING) === undefined).toBe(isAllowed);
+});

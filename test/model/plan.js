@@ -1,14 +1,18 @@
 // Everything that a run will do, drawn from its seed. Only the timing differs between two runs.
 
-/** A TTL that outlasts any run. */
-export const FAR_MS = 3_600_000;
+/** No run takes this long. */
+export const RUN_MS = 600_000;
+/** The `beforeMs` of reminders. */
+export const BEFORE_MS = 3 * RUN_MS;
+/** TTLs that outlast any run: one whose reminder is due at once, and one whose reminder is not. */
+const [NEAR_MS, FAR_MS] = [2 * RUN_MS, 6 * RUN_MS];
 
 const OWN_ACTIONS = ['set', 'set', 'expire', 'cancel'];
 const PLAIN_ACTIONS = ['SET', 'SET', 'DEL', 'PERSIST', 'PEXPIRE', 'PEXPIRE', 'RENAME', 'HSET'];
 const OPENINGS = [['set'], ['set'], ['SET'], ['HSET', 'PEXPIRE']];
 
 /** Hash tags, which keep a story's two keys in one slot. Resharding spares the first four. */
-export const TAGS = Array.from({ length: 12 }, (_, index) => `t${index}`);
+const TAGS = Array.from({ length: 12 }, (_, index) => `t${index}`);
 export const MOVING_TAGS = TAGS.slice(4);
 
 const LINK_FAULTS = ['cut', 'outage', 'loseReply'];
@@ -19,7 +23,9 @@ export const KINDS = {
   calm: [],
   deploys: ['start', 'stop', 'downtime'],
   faults: [...PROCESS_FAULTS, ...LINK_FAULTS, 'crashServer'],
+  pressure: ['evict', 'evict', 'evict', 'fill', 'fill', 'kill', 'start', 'blackout', 'crashServer'],
   cluster: [...PROCESS_FAULTS, 'killLinks', 'failover', 'killPrimary', 'reshard', 'reshard'],
+  lagging: ['stallReplica', 'stallReplica', 'loseUnreplicated'],
 };
 
 /** Mulberry32. */
@@ -44,14 +50,18 @@ export function planRun(kind, seed, events) {
   const { between, pick } = randomFrom(seed);
   const behaviour = () => ({ delayMs: pick([0, 5, 40]), failAttempts: pick([0, 0, 1, 2]) });
   const drawn = Array.from({ length: KINDS[kind].length && 12 }, () => pick(KINDS[kind]));
-  const hasOtherClient = seed % 2 === 0;
+  // Nothing keeps a failover from losing the writes of other clients.
+  const hasOtherClient = seed % 2 === 0 && kind !== 'lagging';
   return {
     kind,
     seed,
     isAlwaysHeard: kind === 'calm',
     isFaultless: kind === 'calm' || kind === 'deploys',
+    isCluster: kind === 'cluster' || kind === 'lagging',
+    losesWrites: kind === 'lagging',
     groups: [
       { group: 'watching', watch: true },
+      { group: 'remind', watch: true, beforeMs: BEFORE_MS },
       ...(hasOtherClient ? [] : [{ group: 'blind', watch: false }]),
     ],
     instances: [behaviour(), { ...behaviour(), failAttempts: 1 }],
@@ -64,12 +74,12 @@ export function planRun(kind, seed, events) {
     })),
     /** More are told for as long as the events go on. */
     leastStories: 200,
-    story: (index) => planStory(seed, index, hasOtherClient),
+    story: (index) => planStory(kind, seed, index, hasOtherClient),
   };
 }
 
 /** A few steps, one after another, on two keys that no other story touches. */
-function planStory(seed, index, hasOtherClient) {
+function planStory(kind, seed, index, hasOtherClient) {
   const { between, pick } = randomFrom(Math.imul(seed, 1_000_003) + Math.imul(index, 7919));
   const tag = pick(TAGS);
   const keys = ['a', 'b'].map((name) => `order:{${tag}}${index}${name}`);
@@ -83,12 +93,14 @@ function planStory(seed, index, hasOtherClient) {
   const steps = actions.map((action, at) => {
     const isOwn = OWN_ACTIONS.includes(action);
     const shortest = isOwn ? pick([0, -50, 1]) : pick([1, 1000]);
+    const short = [shortest, between(2, 30), between(30, 150), between(150, 400)];
     const step = {
       action,
       key,
       ...(action === 'RENAME' && { target: other }),
-      value: `v${index}.${at}`,
-      ttlMs: pick([shortest, between(2, 30), between(30, 150), between(150, 400), FAR_MS]),
+      // The ledger keeps a long value apart from its record.
+      value: `v${index}.${at}`.padEnd(pick([0, 0, 200])),
+      ttlMs: pick([...short, ...short, NEAR_MS, NEAR_MS, BEFORE_MS + between(1, 150), FAR_MS]),
       isAbsolute: between(0, 2) === 0,
       writer: between(0, 999),
       pause: pick(['none', 'brief', 'untilDeadline', isOwn ? 'brief' : 'untilRead']),
@@ -97,5 +109,8 @@ function planStory(seed, index, hasOtherClient) {
     if (action === 'RENAME' && between(0, 2) > 0) [key, other] = [other, key];
     return step;
   });
-  return { tag, keys, isShared, steps };
+  // Redis itself may postpone a deadline. MIGRATE passes a TTL on as a duration, and so does the
+  // replication of Redis 6.2 for other clients' commands.
+  const maySlip = kind === 'cluster' && (isShared || MOVING_TAGS.includes(tag));
+  return { keys, maySlip, steps };
 }

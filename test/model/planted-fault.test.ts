@@ -11,28 +11,29 @@ const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 const PROGRAM = 'test/support/instance-process.js';
 const TIMEOUT_MS = 300_000;
 
-/** Copies the built package, patches one of its scripts, and gives an instance that imports it. */
-function plant(script, sound, faulty) {
+/** Copies the built package, patches its scripts, and gives an instance that imports it. */
+function plant(sound, faulty) {
   const copy = makeTempFolder();
   onCleanup(() => copy.remove());
   for (const path of ['package.json', 'dist/esm', PROGRAM]) {
     cpSync(join(ROOT, path), join(copy.path, path), { recursive: true });
   }
   symlinkSync(join(ROOT, 'node_modules'), join(copy.path, 'node_modules'));
-  const file = join(copy.path, 'dist/esm/durable/scripts', script);
+  const file = join(copy.path, 'dist/esm/durable/redis-store/lua/sources.generated.js');
   const source = readFileSync(file, 'utf8');
-  expect(source).toMatch(sound);
-  writeFileSync(file, source.replace(sound, faulty));
+  expect(source).toContain(sound);
+  writeFileSync(file, source.replaceAll(sound, faulty));
   return join(copy.path, PROGRAM);
 }
 
 test(
   'the model finds a cancel() that leaves the record',
   async () => {
-    const program = plant('write.js', /(function actions\.cancel.*?)unschedule\(.*?\)/s, '$1');
-    const plan = { ...planRun('calm', 1), instances: [{}], leastStories: 100, program };
+    const program = plant('if g.pending then cancel(g, g.pending) end', '');
+    // Otherwise the run would wait, with all its patience, for those records to go.
+    const changes = { isAlwaysHeard: false, instances: [{}], leastStories: 100, program };
 
-    const { problems } = await run(plan, { graceMs: 300 });
+    const { problems } = await run({ ...planRun('calm', 1), ...changes }, { graceMs: 300 });
 
     // On a machine so slow that only the distant deadlines get cancelled, their records stay.
     expect(problems.join('\n')).toMatch(/no expiry|wrong answer|Left in Redis/);
@@ -43,7 +44,7 @@ test(
 test(
   "the model finds that a dead instance's work is dropped",
   async () => {
-    const program = plant('offer.js', /ipairs\(decodeAll\(blob\)\)/, 'ipairs({})');
+    const program = plant('ipairs(lost)', 'ipairs({})');
     const kill = { type: 'kill', afterMs: 0, lastsMs: 60_000, choice: 0 };
     const changes = { instances: [{ hold: true }], events: [kill], leastStories: 24, program };
 

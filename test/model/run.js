@@ -3,9 +3,9 @@ import { until } from '../support/index.js';
 import { Fleet } from './fleet.js';
 import { compareWithRecord, leftovers, unfinished } from './ledger.js';
 import { judge } from './model.js';
-import { FAR_MS } from './plan.js';
+import { RUN_MS } from './plan.js';
 import { PATIENCE_MS, Site } from './site.js';
-import { maySlip, tell } from './story.js';
+import { tell } from './story.js';
 
 const STORIES_AT_ONCE = 24;
 
@@ -15,20 +15,20 @@ const STORIES_AT_ONCE = 24;
  * @param {{ graceMs?: number }} [options] For how long calls may trail a ledger that looks drained.
  */
 export async function run(plan, { graceMs = 20_000 } = {}) {
-  const site = await Site.start(plan.kind === 'cluster');
+  const site = await Site.start(plan.isCluster);
   const fleet = await Fleet.start(site, plan);
-  const rules = { ...plan, horizon: (await site.now()) + FAR_MS / 2 };
+  const rules = { ...plan, evictions: site.evictions, horizon: (await site.now()) + RUN_MS };
   const stories = await play(plan, site, fleet);
   await fleet.recover();
 
   const keys = stories.flatMap((story) => story.keys);
-  const violations = () => judgeAll(stories, fleet.calls(), site, rules);
+  const violations = () => judgeAll(stories, fleet.calls(), rules);
   const checks = [
     () => eventually('Not adopted', () => unadopted(keys, site, plan), PATIENCE_MS),
     () => eventually('Not drained', () => unfinished(site, rules.horizon), PATIENCE_MS),
     () => eventually('Broken promise', violations, graceMs),
     () => cancelAll(keys, fleet),
-    () => eventually('Left in Redis', () => leftovers(site), graceMs),
+    () => eventually('Left in Redis', () => leftovers(site, rules.horizon), graceMs),
     () => eventually('Broken promise', violations, graceMs),
   ];
   let problems = [];
@@ -39,8 +39,10 @@ export async function run(plan, { graceMs = 20_000 } = {}) {
     stories: stories.length,
     steps: steps.length,
     unknownOutcomes: steps.filter(({ result }) => result === 'unknown').length,
+    refusals: stories.reduce((sum, { refusals }) => sum + refusals, 0),
     events: plan.events.length,
     calls: fleet.calls().length,
+    reminders: fleet.calls().filter(({ type }) => type === 'expiring').length,
   };
   return { problems, size };
 }
@@ -58,7 +60,7 @@ async function play(plan, site, fleet) {
     while (isEventful || stories.length < plan.leastStories) {
       const story = plan.story(stories.length);
       stories.push(story);
-      story.history = await tell(story, site, fleet);
+      Object.assign(story, await tell(story, site, fleet));
     }
   };
   await Promise.all([
@@ -91,7 +93,7 @@ async function cancelAll(keys, fleet) {
   return [];
 }
 
-function judgeAll(stories, calls, site, rules) {
+function judgeAll(stories, calls, rules) {
   const byKey = new Map(stories.flatMap(({ keys }) => keys.map((key) => [key, []])));
   const keyOfId = new Map();
   const problems = [];
@@ -102,28 +104,34 @@ function judgeAll(stories, calls, site, rules) {
     keyOfId.set(name, call.key);
   }
   for (const story of stories) {
-    for (const { group, watch } of rules.groups) {
+    for (const { group, watch, beforeMs } of rules.groups) {
       // A group that does not watch cannot learn that Redis has postponed a deadline.
-      if (!watch && maySlip(site, story)) continue;
+      if (!watch && story.maySlip) continue;
       const own = story.keys.flatMap((key) => byKey.get(key)).filter((c) => c.group === group);
-      const problem = judge(story.keys, story.history, own, rules);
-      if (problem) problems.push(`${problem}, in group ${group}\n${timeline(story.history, own)}`);
+      const problem = judge(story.keys, story.history, own, {
+        ...rules,
+        beforeMs,
+        maySlip: story.maySlip,
+      });
+      if (problem)
+        problems.push(`${problem}, in group ${group}\n${timeline(story.history, own, rules)}`);
     }
   }
   return problems;
 }
 
-function timeline(steps, calls) {
+function timeline(steps, calls, { evictions }) {
   const start = steps[0]?.ran.from ?? 0;
   const span = ({ from, to }) => `${from - start}..${to - start}`;
   return [
     ...steps.map(({ ran, action, key, target, value, deadline, result }) => {
-      const words = [action, key, target ?? value, deadline && `until ${span(deadline)}`];
+      const words = [action, key, target ?? value?.trim(), deadline && `until ${span(deadline)}`];
       return `  ${span(ran)} ${words.filter(Boolean).join(' ')}: ${result}`;
     }),
+    ...evictions.map((ran) => `  ${span(ran)} eviction`),
     ...calls.map(
       ({ startedAt, key, value, expiredAt, id, attempt, outcome }) =>
-        `  ${startedAt - start} call for ${key} ${JSON.stringify(value)}, expired at ` +
+        `  ${startedAt - start} call for ${key} ${JSON.stringify(value)?.replaceAll(' ', '')}, expired at ` +
         `${expiredAt - start}, id ${id}, attempt ${attempt}: ${outcome ?? 'cut short'}`,
     ),
   ].join('\n');

@@ -1,4 +1,4 @@
-// `npm test` makes four short runs. `npm run soak` makes long ones with fresh seeds, SOAK_ROUNDS of
+// `npm test` makes a short run of each kind. `npm run soak` makes long ones with fresh seeds, SOAK_ROUNDS of
 // each kind. SEED=n makes the long runs of one seed again: the same plan, though not its timing.
 import { randomInt } from 'node:crypto';
 import { KINDS, planRun } from './plan.js';
@@ -12,6 +12,8 @@ function shortPlans() {
     planRun('calm', 2),
     planRun('deploys', 1, ['stop', 'downtime']),
     planRun('faults', 4, ['loseReply', 'kill', 'cut', 'outage', 'crashServer', 'blackout']),
+    planRun('pressure', 8, ['evict', 'fill', 'evict', 'blackout', 'evict']),
+    planRun('lagging', 3, ['stallReplica', 'loseUnreplicated']),
     planRun('cluster', 6, ['reshard', 'failover', 'kill', 'reshard', 'killLinks']),
   ];
 }
@@ -41,7 +43,8 @@ for (const plan of isLong ? longPlans() : shortPlans()) {
           [`${problems.length} problems.${again}`, ...problems.slice(0, 5)].join('\n'),
         );
       }
-      expect(size.calls).toBeGreaterThan(0);
+      expect(size.reminders).toBeGreaterThan(0);
+      expect(size.calls).toBeGreaterThan(size.reminders);
     },
     TIMEOUT_MS,
   );

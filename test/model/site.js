@@ -6,9 +6,12 @@ import { MOVING_TAGS } from './plan.js';
 const CLIENT_NAME = 'model';
 const NOT_RUN = /^(MOVED|ASK|TRYAGAIN|CLUSTERDOWN|LOADING|READONLY|UNBLOCKED) /;
 export const PATIENCE_MS = 60_000;
+const MB = 2 ** 20;
 
 /** The Redis of a run, standalone or Cluster: plain access to it, and what can befall it. */
 export class Site {
+  /** @type {import('./model.js').Span[]} When Redis evicted every key that had a TTL. */
+  evictions = [];
   #clients = new Map();
   #owners = new Map();
 
@@ -70,6 +73,33 @@ export class Site {
     await this.nodes[0].restart();
   }
 
+  async evict() {
+    const from = await this.now();
+    const setting = (name, value) => ['config', 'set', name, value];
+    // Redis reads them in one go, so no other command meets the limit.
+    await this.nodes[0].admin
+      .pipeline([
+        setting('maxmemory-eviction-tenacity', 100),
+        setting('maxmemory-policy', 'volatile-random'),
+        setting('maxmemory', 1),
+        ['ping'],
+        setting('maxmemory', 0),
+        setting('maxmemory-policy', 'noeviction'),
+      ])
+      .exec();
+    this.evictions.push({ from, to: await this.now() });
+  }
+
+  /** Another app takes all the memory for a while. */
+  async fill({ lastsMs }) {
+    const [node] = this.nodes;
+    await node.call('SETRANGE', 'ballast', 32 * MB, 'x');
+    await node.call('CONFIG', 'SET', 'maxmemory', 24 * MB);
+    await pause(lastsMs);
+    await node.call('CONFIG', 'SET', 'maxmemory', 0);
+    await node.call('DEL', 'ballast');
+  }
+
   async killLinks({ choice }) {
     const node = choose(await this.cluster.primaries(), choice);
     const own = await node.call('CLIENT', 'ID');
@@ -91,11 +121,30 @@ export class Site {
     await caughtUp(replica, primary);
     await primary.call('CLIENT', 'PAUSE', PATIENCE_MS, 'WRITE');
     await caughtUp(replica, primary);
-    await primary.kill();
-    await this.cluster.failover(replica);
-    await primary.restart();
-    await caughtUp(primary, replica);
-    await this.cluster.settled();
+    await this.#replace(primary, replica);
+  }
+
+  async stallReplica({ choice, lastsMs }) {
+    const replica = choose(await this.cluster.replicas(), choice);
+    replica.pause();
+    await pause(lastsMs);
+    replica.resume();
+  }
+
+  /**
+   * A replica loses its link, and later takes over without what it has missed. Only one of the
+   * first: a primary that has just taken over has had no replica to wait for.
+   */
+  async loseUnreplicated({ choice, lastsMs }) {
+    const first = (await this.cluster.replicas()).filter((node) => this.nodes.indexOf(node) >= 3);
+    if (first.length === 0) return;
+    const replica = choose(first, choice);
+    const primary = await this.cluster.primaryOf(replica);
+    await replica.call('CONFIG', 'SET', 'masterauth', 'wrong');
+    await replica.call('CONFIG', 'SET', 'masteruser', 'nobody');
+    await replica.call('CLIENT', 'KILL', 'TYPE', 'master');
+    await pause(lastsMs);
+    await this.#replace(primary, replica);
   }
 
   /** Moves three slots with stories in them, and now and then the registry's. */
@@ -104,6 +153,14 @@ export class Site {
     const target = choose(await this.cluster.primaries(), choice >> 4);
     const slots = tags.map((tag) => slotOf(tag));
     await this.cluster.moveSlots(slots, target, { midway: () => pause(lastsMs / 8) });
+  }
+
+  async #replace(primary, replica) {
+    await primary.kill();
+    await this.cluster.failover(replica);
+    await primary.restart();
+    await caughtUp(primary, replica);
+    await this.cluster.settled();
   }
 
   #clientOf(node) {

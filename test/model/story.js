@@ -1,7 +1,7 @@
 // Carries out a story's steps, and notes for the model when each ran and what it answered.
 import { setTimeout as pause } from 'node:timers/promises';
 import { compareWithRecord } from './ledger.js';
-import { FAR_MS, MOVING_TAGS } from './plan.js';
+import { BEFORE_MS, RUN_MS } from './plan.js';
 import { PATIENCE_MS } from './site.js';
 
 const READ_TRIES = 20;
@@ -15,18 +15,11 @@ const COMMANDS = {
   HSET: ({ value }) => [value, '1'],
 };
 
-/**
- * Whether Redis itself may postpone the story's deadlines. MIGRATE passes a TTL on as a duration,
- * and so does the replication of Redis 6.2 for other clients' commands.
- */
-export function maySlip(site, { tag, isShared }) {
-  return !!site.cluster && (isShared || MOVING_TAGS.includes(tag));
-}
-
-/** @returns {Promise<import('./model.js').Step[]>} */
+/** @returns {Promise<{ history: import('./model.js').Step[], refusals: number }>} */
 export async function tell(story, site, fleet) {
-  const slip = maySlip(site, story) ? PATIENCE_MS : 0;
+  const slip = story.maySlip ? PATIENCE_MS : 0;
   const steps = [];
+  let refusals = 0;
   for (const planned of story.steps) {
     const { action, key, target, value, ttlMs } = planned;
     const from = await site.now();
@@ -36,6 +29,7 @@ export async function tell(story, site, fleet) {
         ? sendCommand(site, planned)
         : callModule(fleet, planned, isAbsolute ? { at: from + ttlMs } : { ttlMs })
     ).catch(classify);
+    refusals += Number(result === 'refused');
     if (result === 'refused') continue;
 
     // A request without a reply may still be on its way, so no later step could be ordered.
@@ -46,14 +40,15 @@ export async function tell(story, site, fleet) {
     if (result === 'unknown') break;
 
     if (planned.pause === 'brief') await pause(20 + 5 * planned.jitterMs);
-    if (planned.pause === 'untilDeadline' && ttlMs < FAR_MS) {
-      await pause(Math.max(deadline.from + planned.jitterMs - to, 0));
+    const firesAt = deadline.from - (ttlMs > BEFORE_MS ? BEFORE_MS : 0);
+    if (planned.pause === 'untilDeadline' && firesAt < from + RUN_MS) {
+      await pause(Math.max(firesAt + planned.jitterMs - to, 0));
     }
     if (planned.pause === 'untilRead' || (COMMANDS[action] && planned === story.steps.at(-1))) {
       for (const name of target ? [key, target] : [key]) steps.push(...(await read(site, name)));
     }
   }
-  return steps;
+  return { history: steps, refusals };
 }
 
 async function callModule(fleet, { action, key, value, writer }, deadline) {
@@ -68,7 +63,8 @@ async function sendCommand(site, step) {
 
 function classify(error) {
   if (error.code === 'OUTCOME_UNKNOWN' || error.code === 'INSTANCE_GONE') return 'unknown';
-  if (error.code === 'UNAVAILABLE') return 'refused';
+  if (error.code === 'UNAVAILABLE' || error.code === 'LEDGER_FULL') return 'refused';
+  if (/\bOOM\b/.test(error.message)) return 'refused';
   if (/^(WRONGTYPE|ERR no such key)/.test(error.message)) return false;
   throw error;
 }

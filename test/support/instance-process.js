@@ -12,6 +12,7 @@ import {
   KeyspaceSubscriber,
   OnKeyEvent,
   OnKeyExpired,
+  OnKeyExpiring,
 } from 'nestjs-keyspace-notifications';
 
 const journal = openSync(process.argv[2], 'a');
@@ -23,7 +24,8 @@ let release;
 const released = new Promise((resolve) => (release = resolve));
 let callCount = 0;
 
-async function handle(group, { id, type, key, value, attempt = 1, expiredAt, signal }) {
+async function handle(group, event) {
+  const { id, type, key, value, attempt = 1, expiredAt = event.expiresAt, signal } = event;
   const index = callCount++;
   const note = (facts) => writeSync(journal, `${JSON.stringify({ index, ...facts })}\n`);
   note({
@@ -44,7 +46,7 @@ async function handle(group, { id, type, key, value, attempt = 1, expiredAt, sig
   if (outcome === 'threw') throw new Error(`Attempt ${attempt} fails`);
 }
 
-function provider(settings) {
+function provider({ beforeMs, ...settings }) {
   const durable = { group: 'orders', ...settings };
   class Handler {
     handle(event) {
@@ -55,7 +57,9 @@ function provider(settings) {
   const { shared, types } = options;
   const decorate = shared
     ? OnKeyEvent(types, pattern, { shared, concurrency })
-    : OnKeyExpired(pattern, { durable, concurrency });
+    : beforeMs
+      ? OnKeyExpiring(pattern, { beforeMs, durable, concurrency })
+      : OnKeyExpired(pattern, { durable, concurrency });
   decorate(Handler.prototype, 'handle', descriptor);
   return Handler;
 }

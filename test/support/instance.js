@@ -24,6 +24,7 @@ const PROGRAM = fileURLToPath(new URL('instance-process.js', import.meta.url));
  * @property {object} [module] Further options of the module.
  * @property {string | string[]} [pattern] Default `order:<id>`.
  * @property {object | object[]} [durable] The option, or one per handler. Default group `orders`.
+ *   One with `beforeMs` is for reminders.
  * @property {{ group: string }} [shared] Makes the handler a shared one, in place of a durable one.
  * @property {string[]} [types] The events that a shared handler takes.
  * @property {number} [concurrency]
@@ -41,7 +42,7 @@ const PROGRAM = fileURLToPath(new URL('instance-process.js', import.meta.url));
  * @property {string} key
  * @property {string | Record<string, string> | undefined} value
  * @property {number} attempt
- * @property {number} expiredAt
+ * @property {number} expiredAt Or a reminder's `expiresAt`.
  * @property {number} startedAt
  * @property {number} [endedAt]
  * @property {'done' | 'threw'} [outcome] Absent while it runs, and if the process died meanwhile.
