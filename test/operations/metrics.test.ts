@@ -1,4 +1,4 @@
-import { OnKeyExpired, OnKeySet } from '../../lib/index.js';
+import { OnKeyExpired, OnKeyExpiring, OnKeySet } from '../../lib/index.js';
 import { recorder, startApp } from '../support/app.js';
 import { onCleanup, RedisServer, until } from '../support/index.js';
 import { startMetrics } from './sdk.js';
@@ -53,6 +53,24 @@ test('every metric has its figure, and no label is a key', async () => {
   expect(lateness).toEqual([{ group: 'orders', value: expect.objectContaining({ count: 2 }) }]);
   expect(lateness[0].value.max).toBeGreaterThan(99);
   expect(lateness[0].value.max).toBeLessThan(200);
+});
+
+test('a reminder is late from when it was due, and is dropped after its deadline', async () => {
+  const collect = startMetrics();
+  const server = await RedisServer.start();
+  const options = { beforeMs: 600_000, durable: { group: 'remind' } };
+  const reminders = recorder(OnKeyExpiring('order:*', options));
+  const { keys, status } = await startApp({ connection: server.url }, [reminders]);
+
+  await keys.set('order:near', '', { ttlMs: 500_000 });
+  await keys.set('order:past', '', { ttlMs: 0 });
+  await until(() => reminders.events.length + status().counters.dropped === 2);
+
+  const collected = await collect();
+  expect(collected['keyspace.dropped']).toEqual([{ value: 1 }]);
+  expect(collected['keyspace.deliveries']).toEqual([{ value: 1 }]);
+  expect(collected['keyspace.lateness'][0].value.max).toBeGreaterThan(99);
+  expect(collected['keyspace.lateness'][0].value.max).toBeLessThan(200);
 });
 
 test('a failing order counts as retrying, and a held one ages', async () => {
