@@ -4,24 +4,28 @@ import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { root } from './paths.js';
 
-const folder = join(root, 'lib/durable/redis-store/lua');
-const target = join(folder, 'sources.generated.ts');
+const store = join(root, 'lib/durable/redis-store');
+const folders = [join(store, 'lua'), join(store, 'migration/lua')];
+const target = join(folders[0], 'sources.generated.ts');
 
 /** Each line `--#include name` stands for parts/name.lua, unless that is there already. */
 function expand(file, included) {
   return readFileSync(file, 'utf8').replace(/^--#include (\S+)$/gm, (_, name) => {
     if (included.has(name)) return '';
-    return expand(join(folder, 'parts', `${name}.lua`), included.add(name));
+    const paths = folders.map((folder) => join(folder, 'parts', `${name}.lua`));
+    return expand(paths.find(existsSync) ?? paths[0], included.add(name));
   });
 }
 
 /** Each script's whole text, by its name. The line numbers in Redis's errors refer to this text. */
 export function luaSources() {
-  const files = readdirSync(folder).filter((name) => name.endsWith('.lua'));
-  return files.map((name) => {
-    const source = expand(join(folder, name), new Set()).replace(/^\s*(--.*)?\n/gm, '');
-    return [basename(name, '.lua'), source];
-  });
+  const paths = folders.flatMap((folder) => readdirSync(folder).map((name) => join(folder, name)));
+  return paths
+    .filter((path) => path.endsWith('.lua'))
+    .map((path) => [
+      basename(path, '.lua'),
+      expand(path, new Set()).replace(/^\s*(--.*)?\n/gm, ''),
+    ]);
 }
 
 export function generateLua() {

@@ -43,6 +43,7 @@ export async function connect(
       log: ignore,
       warnOnce: warn,
     },
+    keepsFormat: true,
     durableHandlers: () => [],
     onFailure: ignore,
   });

@@ -34,6 +34,8 @@ export interface EngineContext {
   budget: MemoryBudget;
   /** The connection's database. */
   db: number;
+  /** Set for a tool, which must not shut the old release out of its ledger by migrating it. */
+  keepsFormat?: boolean;
   /** For writes, which may come before `start`. The same array until `register()` adds a handler. */
   durableHandlers(): readonly DurableHandler[];
   /** Tells the listener of every failed call, whichever part made the call. */

@@ -66,6 +66,7 @@ export class RedisEngine implements Engine {
       intake: this.intake,
       isWorker: options.workers === true,
       memory: context.budget,
+      mayMigrate: !context.keepsFormat,
       budgetBytes: options.ledgerBudgetBytes,
       handlers: () => context.durableHandlers(),
       writeTimeoutMs: options.writeTimeoutMs,

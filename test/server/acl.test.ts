@@ -1,6 +1,9 @@
-import { readdirSync, readFileSync } from 'node:fs';
-import { expect, it } from '@jest/globals';
+import { readFileSync } from 'node:fs';
+import { describe, expect, it } from '@jest/globals';
 import { OnKeyExpired } from '../../lib/index.js';
+import { luaSources } from '../../scripts/lua.js';
+import { loadLedger } from '../durable/format-1/ledgers.js';
+import { snapshot } from '../durable/shop.js';
 import { recorder, startApp } from '../support/app.js';
 import { RedisCluster, RedisSentinelSet, serverVersion, until } from '../support/index.js';
 import {
@@ -131,7 +134,7 @@ it('serves a durable group with watch: false', async () => {
 });
 
 it.each([true, false])('serves a producer with workers: %s', async (workers) => {
-  const { server, connection } = await startRestricted('producer', '');
+  const { server, connection } = await startRestricted('unwatched', '');
   const handler = durableOrders();
   const { groups } = await startApp({ connection: server.url }, [handler]);
   const { keys, status } = await startApp({ connection, workers });
@@ -202,12 +205,52 @@ it('is refused nothing with the optional grants, and gets what they buy', async 
   expect(await server.call('ACL', 'LOG')).toEqual([]);
 });
 
-it('grants a durable group each command of its scripts, however rarely it runs', () => {
-  const folder = 'lib/durable/scripts';
-  const files = readdirSync(new URL(`../../${folder}`, import.meta.url));
-  const source = files.map((file) => read(`${folder}/${file}`)).join();
+it.each(['durable', 'unwatched'])('grants %s each command of the scripts, however rare', (user) => {
+  const source = luaSources()
+    .map(([, text]) => text)
+    .join();
   const used = [...source.matchAll(/call\('([A-Z]+)'/g)].map(([, name]) => name.toLowerCase());
-  const granted = commandsIn(/^ACL SETUSER durable .+$/m.exec(page)[0]);
+  const granted = commandsIn(new RegExp(`^ACL SETUSER ${user} .+$`, 'm').exec(page)[0]);
   expect(used.length).toBeGreaterThan(0);
   expect(used.filter((name) => !granted.includes(name))).toEqual([]);
+});
+
+describe('on the rules of release 0.1.0', () => {
+  const producer =
+    'resetchannels ~order:* ~keyspace:* +eval +evalsha +time +exists +type +pttl +get +strlen +set ' +
+    '+pexpireat +unlink +hget +hmget +hgetall +hscan +hset +hincrby +hdel +zadd +zrem +zrange +zcard +zcount';
+  const unwatched = `${producer} +hsetnx +zrangebyscore +zrangebylex +zremrangebyrank`;
+  const watching = '&__keyevent@0__:* +subscribe +config|get +scan +zscan +zscore';
+  const durable = `${unwatched} ${watching}${serverVersion.atLeast('7.0') ? ' +pexpiretime' : ''}`;
+
+  it.each([
+    ['a durable group', durable, 'durable', [{ watch: true }]],
+    ['a group with watch: false', unwatched, 'unwatched', [{ watch: false }]],
+    ['a producer', producer, 'unwatched', []],
+  ])('%s names all that is missing, and migrates once it has that', async (_, rules, user, own) => {
+    const server = await startServer('Eg$hxe');
+    await loadLedger(server.admin, 'standalone');
+    const before = await snapshot(server);
+    const connection = await asUser(server, rules);
+    const open = async () => {
+      const handlers = own.map(({ watch }) =>
+        recorder(OnKeyExpired('order:<id>', { durable: { group: 'orders', watch } })),
+      );
+      const app = await startApp({ connection }, handlers);
+      await app.keys.set('order:new', 'a', { ttlMs: 600_000 });
+      return app;
+    };
+
+    const { code, message } = await open().catch((error) => error);
+    const missing = commandsIn(rulesOf(user)).filter((name) => !commandsIn(rules).includes(name));
+    expect(code).toBe('MISCONFIGURED');
+    expect(new Set(commandsIn(message))).toEqual(new Set(missing));
+    expect(await snapshot(server)).toEqual(before);
+
+    await server.call('ACL', 'SETUSER', 'app', ...missing.map((name) => `+${name}`));
+    await server.call('ACL', 'LOG', 'RESET');
+    const { groups } = await open();
+    expect(await groups.stats('orders')).toMatchObject({ scheduled: 10 });
+    await expectOnlyOptionalRefused(server);
+  });
 });

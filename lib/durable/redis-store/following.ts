@@ -98,7 +98,9 @@ export class Following implements WatchStore {
   }
 
   async *findMissing(primary: Primary, min: number, max: number): AsyncGenerator<Bytes[]> {
-    yield* this.walk(primary, { part: 'due', min, max });
+    for await (const span of this.ledger.migration.spans(min, max)) {
+      yield* this.walk(primary, { part: 'due', ...span });
+    }
     // A reminder that has fired leaves a record, which would keep the key's next one from firing.
     if (this.handler.beforeMs > 0 && max === Infinity) {
       yield* this.walk(primary, { part: 'fired', min: -Infinity, max });
@@ -140,6 +142,10 @@ export class Following implements WatchStore {
     const { keys, budget, registry, topology } = ledger;
     const { group, beforeMs, value } = this.handler;
     if (registry.refusal) throw registry.refusal;
+    if (ledger.migration.isUnderWay) {
+      const names = readings.map(({ key }) => key);
+      await ledger.migration.bring([group], bucket, names, 0);
+    }
     const keepsValue = value || registry.definitions.settingsOf(group).value;
     const declared = keys.declared(bucket, [group]);
     const args: Argument[] = [createNonce(bucket), beforeMs, Number(keepsValue)];

@@ -4,6 +4,7 @@ import type { BucketIndex } from './bucket-index.js';
 import type { Buckets } from './buckets.js';
 import type { Budget } from './budget.js';
 import type { Keys } from './keys.js';
+import type { Migration } from './migration/migration.js';
 import type { Registry } from './registry.js';
 import type { Servers } from './servers.js';
 
@@ -17,6 +18,7 @@ export interface Ledger {
   readonly registry: Registry;
   readonly budget: Budget;
   readonly index: BucketIndex;
+  readonly migration: Migration;
   /** For how long a call of the app waits for Redis. */
   readonly timeoutMs: number;
   /**

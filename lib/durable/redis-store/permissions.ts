@@ -12,6 +12,7 @@ const TRIALS = {
   zscore: [''],
   zrangebyscore: [0, 0],
   zcount: [0, 0],
+  pexpiretime: [],
 };
 
 /** Throws, with the fix, if the ACL lacks any of them. */
@@ -24,8 +25,11 @@ export async function checkPermissions({ keys, buckets }: Ledger, timeoutMs: num
         .then(
           () => [],
           (error: unknown) => {
-            if (!hasCode(error, 'REFUSED') || !/NOPERM.*command/.test(error.message)) throw error;
-            return [`+${command}`];
+            const refusal = hasCode(error, 'REFUSED') ? error.message : '';
+            if (/NOPERM.*command/.test(refusal)) return [`+${command}`];
+            // Before Redis 7 the scripts do without it.
+            if (command === 'pexpiretime' && refusal.includes('unknown command')) return [];
+            throw error;
           },
         ),
     ),

@@ -24,6 +24,7 @@ import { readLargeHash } from './hashes.js';
 import { Keys } from './keys.js';
 import type { Ledger } from './ledger.js';
 import { listEntries } from './listing.js';
+import { Migration } from './migration/migration.js';
 import { PAUSE_TRUSTED_MS, RedisQueue } from './queue.js';
 import { decodeValue } from './records.js';
 import { Registry } from './registry.js';
@@ -43,6 +44,8 @@ export interface RedisStoreSettings extends BucketSettings {
   handlers(): readonly DurableHandler[];
   /** Whether this process works for its groups. */
   isWorker: boolean;
+  /** If not, a ledger of the old format is refused. */
+  mayMigrate: boolean;
   watchOf(group: string): (ClaimWatch & WriteWatch) | undefined;
 }
 
@@ -78,7 +81,8 @@ export class RedisStore implements Store {
       if (home !== undefined) this.queues.get(group)?.expect(home, time);
       return home !== undefined;
     };
-    this.ledger = { ...shared, reporter, servers, budget, index, announce };
+    const parts = { ...shared, reporter, servers, budget, index, announce };
+    this.ledger = { ...parts, migration: new Migration(parts) };
     this.upkeep = new Upkeep(this.ledger, settings);
     this.writer = new Writer(this.ledger, {
       prepare: (ms) => this.upkeep.prepareWrites(ms),
@@ -88,13 +92,14 @@ export class RedisStore implements Store {
 
   /** What is wrong with the servers or the ledger just now. */
   problems(): KeyspaceError[] {
-    const { topology, servers, budget } = this.ledger;
+    const { topology, servers, budget, migration } = this.ledger;
     const { failure } = this;
     const isRecent = failure && performance.now() - failure.at < FAILURE_SHOWN_MS;
     return [
       isRecent ? failure.error : undefined,
       ...topology.primaries.map((primary) => servers.problemOf(primary)),
       ...budget.full.map((primary) => primary.describe(ledgerFull(budget.limitOf(primary)))),
+      ...migration.problems(),
     ].filter((problem) => !!problem);
   }
 
@@ -115,7 +120,7 @@ export class RedisStore implements Store {
   }
 
   async read(key: Bytes) {
-    const { keys, buckets, registry } = this.ledger;
+    const { keys, buckets, registry, migration } = this.ledger;
     const isMatched = () => registry.definitions.targetsOf(key).length > 0;
     if (registry.isKnown && !registry.isFresh) await registry.renew();
     if (!registry.isKnown || !isMatched()) await this.upkeep.prepareWrites(this.ledger.timeoutMs);
@@ -126,6 +131,7 @@ export class RedisStore implements Store {
     const groups = registry.definitions.targetsOf(key).map(({ group }) => group);
     const declared = [...keys.declared(bucket, groups), keys.user(key)];
     try {
+      if (migration.isUnderWay) await migration.bring(groups, bucket, [key]);
       const [deadline, body, bytes] = await buckets.read(bucket, (to) =>
         READ.run(to, declared, []),
       );
@@ -149,23 +155,27 @@ export class RedisStore implements Store {
   }
 
   async groups(): Promise<string[]> {
-    await this.ledger.registry.read();
+    await this.open();
     return [...this.ledger.registry.definitions.groups];
   }
 
   async stats(group: string): Promise<GroupStats> {
+    await this.whole();
     return countEntries(this.ledger, group, [...(await this.ledger.index.list(group)).keys()]);
   }
 
-  list(group: string, query: EntryQuery) {
+  async list(group: string, query: EntryQuery) {
+    await this.whole();
     return listEntries(this.ledger, group, query);
   }
 
-  run(group: string, selection: Selection): Promise<number> {
+  async run(group: string, selection: Selection): Promise<number> {
+    await this.whole();
     return steer(this.ledger, group, 'run', { ...selection, ...scoresOf(selection) });
   }
 
-  discard(group: string, selection: Selection): Promise<number> {
+  async discard(group: string, selection: Selection): Promise<number> {
+    await this.whole();
     return steer(this.ledger, group, 'discard', { ...selection, ...scoresOf(selection) });
   }
 
@@ -178,7 +188,23 @@ export class RedisStore implements Store {
     else await setTimeout(PAUSE_TRUSTED_MS + 2 * HOLD_MS);
   }
 
-  remove(group: string): Promise<boolean> {
+  async remove(group: string): Promise<boolean> {
+    await this.open();
+    await this.whole();
     return removeGroup(this.ledger, group);
+  }
+
+  /** Reads the registry, and sees to it that a ledger of the old format gets migrated. */
+  private async open(): Promise<void> {
+    const { registry, migration, timeoutMs } = this.ledger;
+    await registry.read();
+    if (migration.isUnderWay && this.settings.mayMigrate) await this.upkeep.migrate(timeoutMs);
+    if (registry.isOutdated) throw migration.unfinished();
+  }
+
+  /** Half a ledger would give wrong counts and pages. */
+  private whole(): Promise<void> {
+    const { migration, timeoutMs } = this.ledger;
+    return migration.ended(this.settings.mayMigrate ? timeoutMs : 0);
   }
 }

@@ -56,9 +56,18 @@ export class Registry {
     return this.fields.revision;
   }
 
+  /** Whether the ledger has the format before this one, and its migration has not begun. */
+  get isOutdated(): boolean {
+    return Number(this.fields.format) === FORMAT - 1;
+  }
+
+  get isMigrating(): boolean {
+    return this.fields.migration !== undefined;
+  }
+
   /** Whether the last reading found a registry that this release may use. */
   get isKnown(): boolean {
-    return !!this.revision && !this.refusal;
+    return !!this.revision && !this.refusal && !this.isOutdated;
   }
 
   /** Whether a write can go by the last reading. Without Cluster its script checks the revision. */
@@ -91,6 +100,11 @@ export class Registry {
     this.isWorker = isWorker;
   }
 
+  /** Throws if this app's groups could not be registered. */
+  checkOwn(): void {
+    for (const own of this.own) checkKind(own, this.definitions);
+  }
+
   isPaused(group: string): boolean {
     return this.fields[`paused:${group}`] !== undefined;
   }
@@ -109,7 +123,7 @@ export class Registry {
       connection.send<Record<string, string | undefined>>('hgetall', [this.keys.registry]),
     );
     const format = Number(fields.format ?? FORMAT);
-    this.refusal = format === FORMAT ? undefined : otherFormat(format);
+    this.refusal = format === FORMAT || format === FORMAT - 1 ? undefined : otherFormat(format);
     if (this.refusal) throw this.refusal;
     const isRevised = fields.revision !== this.revision;
     this.fields = fields;
@@ -143,7 +157,7 @@ export class Registry {
    * groups that this worker has just joined.
    */
   async announce(timeoutMs?: number): Promise<string[]> {
-    for (const own of this.own) checkKind(own, this.definitions);
+    this.checkOwn();
     const args = [FORMAT, randomUUID(), this.workerId, this.isWorker ? WORKER_ALIVE_MS : 0];
     const groups = this.own.flatMap((own) => [own.group, encode(own)]);
     const joined = await this.ask(timeoutMs, (connection) =>

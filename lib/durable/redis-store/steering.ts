@@ -65,7 +65,6 @@ async function readAll(ledger: Ledger, group: string, bucket: number, range: Ran
 /** Deletes a group with all that it has. Gives whether there was anything. */
 export async function removeGroup(ledger: Ledger, group: string): Promise<boolean> {
   const { keys, buckets, registry, index, topology } = ledger;
-  await registry.read();
   if (registry.isAttended(group)) throw groupInUse(group);
   let existed = await registry.unregister(group);
   await forEachBucket(keys.allBuckets(), async (bucket) => {

@@ -52,9 +52,10 @@ export class Upkeep {
 
   /** Makes sure that writes go by the present groups, this app's own included. */
   async prepareWrites(timeoutMs: number): Promise<void> {
-    const { registry, budget } = this.ledger;
+    const { registry, budget, migration } = this.ledger;
     this.takeOwn();
     await registry.refresh(timeoutMs);
+    if (migration.isUnderWay) await this.migrate(timeoutMs);
     if (this.isPermitted && registry.hasOwn) return;
     // A primary that is out of reach just now is no reason to refuse keys of the others.
     await this.checkServers(timeoutMs);
@@ -85,10 +86,19 @@ export class Upkeep {
     this.isPermitted = true;
   }
 
+  /** The old release is shut out only by an instance that can take its place. */
+  async migrate(timeoutMs: number): Promise<void> {
+    const { registry, migration } = this.ledger;
+    if (registry.isOutdated || !this.isPermitted) await this.checkServers(timeoutMs);
+    registry.checkOwn();
+    await migration.open(timeoutMs);
+  }
+
   /** Registers this app's groups, and says that their worker is alive if there is one. */
   async announce(): Promise<void> {
     const { ledger } = this;
-    const { registry } = ledger;
+    const { registry, migration } = ledger;
+    if (migration.isUnderWay) await this.migrate(0);
     if (!this.settings.isWorker && registry.hasOwn) return;
     const joined = await registry.announce(0);
     await this.giveHomes();
@@ -96,7 +106,10 @@ export class Upkeep {
     for (const group of new Set([...joined, ...this.lastJoined])) {
       if (registry.definitions.all.filter((each) => each.group === group).length === 1) continue;
       // A pattern that had gone may be back.
-      steer(ledger, group, 'run', UNMATCHED).catch((error: unknown) => ledger.failed(error));
+      migration
+        .ended(Infinity)
+        .then(() => steer(ledger, group, 'run', UNMATCHED))
+        .catch((error: unknown) => ledger.failed(error));
     }
     this.lastJoined = joined;
     if (this.settings.isWorker) for (const { group } of this.takeOwn()) this.refitRetries(group);

@@ -164,6 +164,10 @@ export class Writer {
     const problem = ledger.servers.problemOf(topology.owner(bucket));
     if (problem) throw problem;
     const groups = targets.map(({ group }) => group);
+    if (ledger.migration.isUnderWay) {
+      const names = calls.map(({ write }) => write.key);
+      await ledger.migration.bring(groups, bucket, names, timeLeft(calls));
+    }
     const declared = keys.declared(bucket, groups);
     const args: Argument[] = [
       createNonce(bucket),
