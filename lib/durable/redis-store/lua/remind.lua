@@ -38,7 +38,7 @@ local function remind(index, e)
   local obstacle = check(e)
   if obstacle then return obstacle end
   -- One that is too late is only dropped, so it has not fired.
-  if e.deadline > now then keepRecord(parse(e.member, contents[index])) end
+  if e.deadline >= now then keepRecord(parse(e.member, contents[index])) end
   setAside(g, e)
   save(g, e)
   schedule(g, e, holdEnd)
