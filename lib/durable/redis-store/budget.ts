@@ -20,6 +20,12 @@ export const LEVELS = {
   near: { room: 0.95, memory: 0.95 },
 };
 
+/**
+ * Since other groups may have taken the memory up to those levels, watching may go further for a
+ * group that holds less than this share of it.
+ */
+const SMALL_GROUP = { size: 0.02, memory: 0.93 };
+
 export type Level = keyof typeof LEVELS;
 
 interface Usage {
@@ -76,11 +82,16 @@ export class Budget {
     const { room, memory: share } = LEVELS[level];
     const maxmemory = this.servers.factsOf(primary)?.maxmemory;
     const memory = primary && maxmemory ? this.memories.get(primary) : undefined;
-    const used = memory
-      ? memory.used + Math.max(this.usageOf(primary).total - memory.ledger, 0)
-      : 0;
-    const free = memory ? Math.floor(maxmemory! * share * margin) - used : NO_LIMIT;
-    return Math.min(this.roomLeft(group, primary, room * margin), free);
+    const left = this.roomLeft(group, primary, room * margin);
+    if (!memory) return left;
+    const { total, byGroup } = this.usageOf(primary);
+    const used = memory.used + Math.max(total - memory.ledger, 0);
+    const bytes = (part: number) => Math.floor(maxmemory! * part * margin);
+    const ifSmall = Math.min(
+      bytes(SMALL_GROUP.size) - (byGroup.get(group) ?? 0),
+      bytes(SMALL_GROUP.memory) - used,
+    );
+    return Math.min(left, Math.max(bytes(share) - used, ifSmall));
   }
 
   /** Makes sure that the server's memory in use is known, if it has a limit. */
