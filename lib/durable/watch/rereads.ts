@@ -7,10 +7,10 @@ import { NEAR_MS } from './watch-store.js';
 /** One key's value is read at 256 KB a second at most. */
 const BYTES_PER_MS = 256;
 const MIN_REST_MS = 4;
-/** A busy key is read this long before its time, so as to have every write up to 100 ms before. */
+/** A wait ends this long before the key's time, while even a busy process is in time to read it. */
+const NEAR_READ_MS = 0.9 * NEAR_MS;
+/** And again this long before, so that the value has every write up to 100 ms before. */
 const LAST_READ_MS = 95;
-/** A key that had no room is read this long before its time. */
-const SKIPPED_READ_MS = 0.9 * NEAR_MS;
 /** What a wait and its timer take in memory, without the key. */
 const WAIT_BYTES = 400;
 
@@ -69,7 +69,7 @@ export class Rereads {
   /** There was no room, so the key is read shortly before its time. */
   skip(key: Bytes, firesAt: number): void {
     const readAt = this.now();
-    if (firesAt - readAt <= SKIPPED_READ_MS) this.forget(key);
+    if (firesAt - readAt <= NEAR_READ_MS) this.forget(key);
     else this.wait(key, firesAt, { readAt, until: Infinity, isSkipped: true, isOwed: true });
   }
 
@@ -95,9 +95,9 @@ export class Rereads {
     // Rests are short and keep Redis from being swamped, so they have half of the room to themselves.
     if (isNew && this.quota.load >= (wait.isSkipped ? 0.5 : 1)) return;
     this.forget(key);
-    const lastAt = firesAt - (wait.isSkipped ? SKIPPED_READ_MS : LAST_READ_MS);
-    const hasLast = !wait.isSkipped && wait.readAt >= lastAt;
-    const ms = Math.min(wait.until, hasLast ? Infinity : lastAt) - this.now();
+    const isAhead = (at: number) => wait.isSkipped || at > wait.readAt;
+    const lastAt = [firesAt - NEAR_READ_MS, firesAt - LAST_READ_MS].find(isAhead) ?? Infinity;
+    const ms = Math.min(wait.until, lastAt) - this.now();
     const delay = Math.min(Math.max(ms, 0), MAX_TIMER_MS);
     wait.timer = setTimeout(this.end, delay, key).unref();
     this.waits.set(key, wait);
