@@ -5,6 +5,7 @@ import { MACHINE } from './machine.js';
 import { lookups, steering } from './measures/admin.js';
 import { cpu } from './measures/cpu.js';
 import { failover } from './measures/failover.js';
+import { flood, frozenPrimary, fullServer, paidUnheard } from './measures/faults.js';
 import { features } from './measures/features.js';
 import { burst, growth } from './measures/growth.js';
 import { chart, clusterLateness, lateness, reminders, unannounced } from './measures/lateness.js';
@@ -42,6 +43,10 @@ const MEASURES = {
   paused,
   idle,
   failover,
+  'full-server': fullServer,
+  'paid-unheard': paidUnheard,
+  flood,
+  'frozen-primary': frozenPrimary,
   steady,
 };
 

@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fillKeys, RedisServer, until } from '../../test/support/index.js';
 import { startMany } from '../contender.js';
-import { busyPercent, medians, print, withRatio } from '../figures.js';
+import { busyPercent, mapValues, medians, print, withRatio } from '../figures.js';
 import { HOUR_MS } from '../orders.js';
 import { infoField, longestCallMs, serverCpuMs, startSlowLog, WITH_AOF } from '../server.js';
 import { scaled } from '../settings.js';
@@ -46,14 +46,25 @@ async function writeHash(server, key, fields, value) {
   await server.call('PEXPIRE', key, HOUR_MS);
 }
 
-async function bigHashes(server) {
-  const hashes = scaled(30);
-  for (let n = 0; n < hashes; n++) await writeHash(server, `order:${n}`, 40_000, 'x'.repeat(10));
+const BIG_VALUES = {
+  'hashes of 40,000 fields': (server, key) => writeHash(server, key, 40_000, 'x'.repeat(10)),
+  'hashes of 250 fields of 1 KB': (server, key) => writeHash(server, key, 250, 'x'.repeat(1000)),
+  'hashes of 300 fields of 10 KB': (server, key) => writeHash(server, key, 300, 'x'.repeat(10_000)),
+  'strings of 1 MiB': (server, key) => server.call('SET', key, 'x'.repeat(2 ** 20), 'PX', HOUR_MS),
+};
+
+const bigValues = (write) => async (server) => {
+  const count = scaled(30);
+  for (let n = 0; n < count; n++) await write(server, `order:${n}`);
   await startSlowLog(server, 100);
-  await watch(server, 1, hashes);
+  const contender = await watch(server, 1, count);
   await sleep(AFTERMATH_MS);
-  return { 'longest call ms': await longestCallMs(server) };
-}
+  const atBoot = await longestCallMs(server);
+  await startSlowLog(server, 100);
+  for (let n = 0; n < count; n++) await server.call('PEXPIRE', `order:${n}`, 200);
+  await contender.received(count);
+  return { 'at boot': atBoot, 'at delivery': await longestCallMs(server) };
+};
 
 const busyHash = (instances) => async (server) => {
   const writes = 1500;
@@ -103,7 +114,8 @@ export async function takeOvers() {
 }
 
 export async function hashes() {
-  print('Boot beside 30 hashes of 40,000 fields', await medians({ module: bigHashes }));
+  const trials = mapValues(BIG_VALUES, bigValues);
+  print("Redis's longest call in ms, with 30 large values to watch", await medians(trials));
   const rows = await medians(byInstances(busyHash, [0, 1]), { start: startWithAof });
   print('500 HINCRBY a second for 3 s, on a hash of 100 KB', rows);
 }

@@ -1,4 +1,4 @@
-import { RedisServer, serverVersion, toArgs, until } from '../support/index.js';
+import { RedisServer, serverVersion, until } from '../support/index.js';
 import {
   bringForward,
   drained,
@@ -194,20 +194,6 @@ describe('the limits', () => {
     await holds(shop, { scheduled: 1 });
     expect(await shop.keys.cancel('order:1')).toBe(false);
     expect(shop.events).toEqual([]);
-  });
-
-  it('an unheard DEL does not cancel on a server that can evict', async () => {
-    await server.restart({
-      args: toArgs({ maxmemory: '100mb', 'maxmemory-policy': 'volatile-ttl' }),
-    });
-    await place(await startUnattended(server), ['order:1'], LATER);
-    await other.del('order:1');
-
-    const shop = await startScanned();
-
-    expect(await shop.keys.expire('order:1', NOW)).toBe(true);
-    await drained(shop);
-    expect(valuesOf(shop.events)).toEqual({ 'order:1': 'content of order:1' });
   });
 
   it('an unheard DEL does not cancel if found after the deadline', async () => {

@@ -1,5 +1,6 @@
+import { NO_CONFIG } from '../server/helpers.js';
 import { compileApp, startApp } from '../support/app.js';
-import { RedisServer, toArgs, until } from '../support/index.js';
+import { RedisServer, TcpProxy, toArgs, until } from '../support/index.js';
 import {
   handler,
   LATER,
@@ -24,6 +25,19 @@ describe('a server that could evict the ledger', () => {
       expect(await server.call('DBSIZE')).toBe(0);
     },
   );
+
+  it.each([
+    ['a policy that is not known', 'volatile-lru', [/volatile-lru/g, 'optimistic-1']],
+    ['allkeys-* with no maxmemory to be read', 'allkeys-lru', [/maxmemory:/g, 'maxmemorx:']],
+  ] as const)('fails the boot: %s', async (_, policy, [from, to]) => {
+    const config = { 'maxmemory-policy': policy, 'notify-keyspace-events': 'KEA' };
+    const server = await RedisServer.start({ args: [...toArgs(config), ...NO_CONFIG] });
+    const rewrite = (reply) => Buffer.from(reply.toString('latin1').replace(from, to), 'latin1');
+
+    await expect(startShop(await TcpProxy.start(server, { rewrite }))).rejects.toMatchObject(
+      misconfigured('could be evicted'),
+    );
+  });
 
   it('is not one without a maxmemory', async () => {
     const shop = await startShop(await serverWith({ 'maxmemory-policy': 'allkeys-lru' }));

@@ -156,6 +156,22 @@ describe('expire() and cancel()', () => {
     expect(await shop.keys.cancel('order:1')).toBe(false);
   });
 
+  // Redis 7.2.4 would hand such a number from a script to a command as 4e+12.
+  it('take a moment that is a round number', async () => {
+    const shop = await startShop(server);
+    const expiresAt = async () => (await shop.keys.get('order:1')).expiresAt.getTime();
+
+    await shop.keys.set('order:1', '', { at: new Date(3e12) });
+    expect(await expiresAt()).toBe(3e12);
+    expect(await shop.keys.expire('order:1', { at: new Date(4e12) })).toBe(true);
+    expect(await expiresAt()).toBe(4e12);
+    expect(await shop.keys.extend('order:1', 1e11)).toEqual(new Date(4.1e12));
+
+    await server.call('SET', 'order:2', '');
+    await server.call('PEXPIREAT', 'order:2', 4e12);
+    await holds(shop, { scheduled: 2 });
+  });
+
   it('count the new deadline from now', async () => {
     const shop = await startShop(server);
     await place(shop, ['order:1'], LATER);

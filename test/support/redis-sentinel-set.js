@@ -10,16 +10,17 @@ const TIMEOUT_MS = 30_000;
 /**
  * @typedef {object} SentinelSetOptions
  * @property {number} [sentinels] Default 1.
+ * @property {number} [replicas] Default 1.
  * @property {number} [downAfterMs] Default 1000.
  * @property {string[]} [args] For the primary and the replica.
  * @property {boolean} [tls] For the Sentinels too.
  * @property {string} [password] Of the primary and the replica.
  */
 
-/** A real primary and replica, watched by Sentinels. */
+/** A real primary and its replicas, watched by Sentinels. */
 export class RedisSentinelSet {
   name = 'main';
-  /** @type {RedisServer[]} The first primary, then the first replica. */
+  /** @type {RedisServer[]} The first primary, then its replicas. */
   nodes = [];
   /** @type {RedisServer[]} */
   sentinels = [];
@@ -87,7 +88,7 @@ export class RedisSentinelSet {
       intervalMs: 100,
       message: 'Sentinel to accept a failover',
     });
-    return this.#switchedTo(replica);
+    return this.switchedFrom(primary);
   }
 
   /** Kills the primary once its writes are replicated, and gives the new one after the switch. */
@@ -95,7 +96,23 @@ export class RedisSentinelSet {
     const [primary, replica] = [await this.primary(), await this.replica()];
     await caughtUp(replica, primary);
     await primary.kill();
-    return this.#switchedTo(replica);
+    return this.switchedFrom(primary);
+  }
+
+  /**
+   * Gives the new primary once Sentinel has told its clients.
+   * @param {RedisServer} old
+   */
+  async switchedFrom(old) {
+    // `GET-MASTER-ADDR-BY-NAME` changes earlier, before clients are told with `+switch-master`.
+    await until(
+      async () => {
+        const state = await this.#sentinel.call('SENTINEL', 'MASTER', this.name);
+        return Number(field(state, 'port')) !== old.port;
+      },
+      { timeoutMs: TIMEOUT_MS, message: `Sentinel to switch from ${old.port}` },
+    );
+    return this.primary();
   }
 
   async stop() {
@@ -108,13 +125,15 @@ export class RedisSentinelSet {
   }
 
   /** @param {SentinelSetOptions} options */
-  async #form({ sentinels = 1, downAfterMs = 1000, args = [], tls, password }) {
+  async #form({ sentinels = 1, replicas = 1, downAfterMs = 1000, args = [], tls, password }) {
     const primary = await RedisServer.start({ args, tls, password });
     const replicaOf = ['--replicaof', primary.host, String(primary.port)];
-    const replica = await RedisServer.start({ args: [...replicaOf, ...args], tls, password });
-    this.nodes.push(primary, replica);
+    this.nodes.push(primary);
+    while (this.nodes.length <= replicas) {
+      this.nodes.push(await RedisServer.start({ args: [...replicaOf, ...args], tls, password }));
+    }
     // Sentinel looks for replicas at its start, and then only every 10 s.
-    await caughtUp(replica, primary);
+    for (const replica of this.nodes.slice(1)) await caughtUp(replica, primary);
 
     const quorum = Math.floor(sentinels / 2) + 1;
     const sentinelConfig = [
@@ -130,28 +149,16 @@ export class RedisSentinelSet {
     for (const sentinel of this.sentinels) {
       await until(
         async () => {
-          const [seen] = await sentinel.call('SENTINEL', 'REPLICAS', this.name);
+          const seen = await sentinel.call('SENTINEL', 'REPLICAS', this.name);
           const peers = await sentinel.call('SENTINEL', 'SENTINELS', this.name);
           // Clients pass over a peer that is known but not yet connected.
           const linked = peers.filter((peer) => !field(peer, 'flags').includes('disconnected'));
-          return field(seen, 'master-link-status') === 'ok' && linked.length === sentinels - 1;
+          const ready = seen.filter((replica) => field(replica, 'master-link-status') === 'ok');
+          return ready.length === replicas && linked.length === sentinels - 1;
         },
-        { timeoutMs: TIMEOUT_MS, message: 'Sentinel to see the replica and its peers' },
+        { timeoutMs: TIMEOUT_MS, message: 'Sentinel to see the replicas and its peers' },
       );
     }
-  }
-
-  /** @param {RedisServer} node */
-  async #switchedTo(node) {
-    // `GET-MASTER-ADDR-BY-NAME` changes earlier, before clients are told with `+switch-master`.
-    await until(
-      async () => {
-        const state = await this.#sentinel.call('SENTINEL', 'MASTER', this.name);
-        return Number(field(state, 'port')) === node.port;
-      },
-      { timeoutMs: TIMEOUT_MS, message: `Sentinel to switch to ${node.port}` },
-    );
-    return node;
   }
 }
 

@@ -1,0 +1,44 @@
+import { drained, LATER, SOON, startShop } from '../durable/shop.js';
+import { RedisCluster, until } from '../support/index.js';
+import { names, PATIENT, reset, sorted, template } from './shop.js';
+
+let cluster;
+
+beforeAll(async () => {
+  cluster = await RedisCluster.start({ nodeTimeoutMs: 60_000 });
+});
+beforeEach(() => reset(cluster));
+
+test.each([
+  ['holds the registry', true],
+  ['does not hold the registry', false],
+])('a frozen primary that %s holds up no durable work of the others', async (_, isKeeper) => {
+  const module = { connection: template(cluster), writeTimeoutMs: 3000 };
+  const shop = await startShop(cluster, { module });
+  await until(() => !shop.status().scanning, PATIENT);
+  const ownerOf = async (key) => cluster.ownerOf(await cluster.slotOf(key));
+  const keeper = await ownerOf('{groups}');
+  const frozen = cluster.nodes.find((node) => (node === keeper) === isKeeper);
+  const owners = new Map();
+  for (const key of names('order:', 60)) owners.set(key, await ownerOf(key));
+  const held = [...owners.keys()].filter((key) => owners.get(key) === frozen);
+  const [theirs, paid, ...free] = [...owners.keys()].filter((key) => !held.includes(key));
+  await Promise.all([...held, paid].map((key) => shop.keys.set(key, key, LATER)));
+
+  frozen.pause();
+  try {
+    const stuck = held.map((key) => shop.keys.expire(key, SOON).catch(({ code }) => code));
+    await Promise.all(free.map((key) => shop.keys.set(key, key, SOON)));
+    expect(await shop.keys.get(paid)).toMatchObject({ value: paid });
+    expect(await shop.keys.cancel(paid)).toBe(true);
+    await owners.get(theirs).call('SET', theirs, theirs, 'PX', 500);
+    await shop.received(free.length + 1);
+    expect(await Promise.all(stuck)).toEqual(held.map(() => 'OUTCOME_UNKNOWN'));
+  } finally {
+    frozen.resume();
+  }
+
+  await drained(shop);
+  expect(sorted(shop.events.map(({ key }) => key))).toEqual(sorted([theirs, ...free, ...held]));
+  expect(shop.events.filter(({ key, value }) => key !== value)).toEqual([]);
+});
