@@ -80,6 +80,13 @@ export class Fleet {
     instance?.resume();
   }
 
+  async pauseGroup({ choice, lastsMs }) {
+    const { group } = choose(this.#plan.groups, choice);
+    await this.#producer.groups('pause', group);
+    await pause(lastsMs);
+    await this.#producer.groups('resume', group);
+  }
+
   cut({ choice }) {
     this.#proxies.get(this.member(choice)).cut();
   }

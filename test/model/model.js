@@ -15,6 +15,7 @@ import { isValueOf, textOf } from './values.js';
  * @property {string} [target] Of a RENAME.
  * @property {string} [value]
  * @property {Span} [deadline]
+ * @property {number} [byMs] Of an extension.
  * @property {Span} ran
  * @property {boolean | 'unknown'} result
  *
@@ -93,7 +94,7 @@ function write(key, value, deadline) {
 function writeAsOwner(key, step, rules, value, deadline) {
   if (!key.isExact && exists(key)) mistakeForExtension(key);
   noteDeadline(key, deadline, step.ran, true, rules);
-  key.isEvicted &&= step.action === 'expire';
+  key.isEvicted &&= step.action === 'expire' || step.action === 'extend';
   write(key, value, deadline);
   agree(key, step);
   return true;
@@ -131,6 +132,18 @@ const ACTIONS = {
     // It has moved the record of a key whose end the ledger had not learnt of yet.
     mayFire(key, step, rules);
     return (key.isExcused = true);
+  },
+
+  setIfAbsent(key, step, rules) {
+    if (exists(key) || (!key.isExact && !step.result)) return false;
+    return ACTIONS.set(key, step, rules);
+  },
+
+  extend(key, step, rules) {
+    if (!key.deadline) return !exists(key) && ACTIONS.expire(key, step, rules);
+    const from = Math.max(key.deadline.from + step.byMs, step.deadline.from);
+    const to = Math.min(key.deadline.to + step.byMs, step.deadline.to);
+    return from <= to ? writeAsOwner(key, step, rules, key.value, { from, to }) : 'impossible';
   },
 
   cancel(key, step, rules) {
@@ -194,9 +207,10 @@ function passEvictions(world, name, ran, rules) {
   return next.to < ran.from ? later : [world, ...later];
 }
 
-/** A failover has undone the step, but only after it has led to a call. */
+/** A failover has undone the step, but only after it has led to a call, and its `expired` to one. */
 function undone(world, step, rules) {
   const lost = copy(world);
+  mayFire(lost[step.key], step, rules);
   mayFire(lost[step.key], step, rules);
   return lost;
 }
@@ -220,7 +234,8 @@ function takeStep(worlds, step, rules) {
 
 /** P2: never early. P6: the right value. */
 function fits(call, expiry, key) {
-  if (call.startedAt < expiry.notBefore) return false;
+  // Only the delivery of a write that a failover has undone may be left unfinished.
+  if (call.startedAt < expiry.notBefore || !(call.hasSucceeded || expiry.isDoubt)) return false;
   if (!expiry.isExact) return isValueOf(key, call.value);
   const { from, to } = expiry.deadline;
   const isOnDeadline = from <= call.expiredAt && call.expiredAt <= to;
@@ -260,7 +275,9 @@ function judgeAttempts(calls, rules) {
   if (!rules.losesWrites && new Set(calls.map(({ attempt }) => attempt)).size < calls.length) {
     return 'an attempt was made twice';
   }
-  if (!calls.some(isDone)) return beforeMs ? undefined : 'a delivery never succeeded';
+  if (!calls.some(isDone)) {
+    return beforeMs || rules.losesWrites ? undefined : 'a delivery never succeeded';
+  }
   const isOnce = calls.every(
     ({ attempt, outcome }) =>
       attempt <= calls.length && outcome === (attempt === calls.length ? 'done' : 'threw'),

@@ -22,9 +22,11 @@ const call = {
 };
 const second = { ...call, attempt: 2, startedAt: 200 };
 const cutShort = { ...call, outcome: undefined };
+const extended = (to) => ({ ...step('extend', [50], true, undefined, to), byMs: 30 });
 const deleted = step('DEL', [50], true);
 
 test.each([
+  ['an extension', CALM, [set, extended(130)], [{ ...call, expiredAt: 130, startedAt: 131 }]],
   ['a delivery', CALM, [set], [call]],
   ['a retry', CALM, [set], [{ ...call, outcome: 'threw' }, second]],
   ['a repeat after a fault', FAULTY, [set], [call, second]],
@@ -40,6 +42,13 @@ test.each([
 });
 
 test.each([
+  ['a wrong extension', CALM, [set, extended(80)], [{ ...call, expiredAt: 80 }]],
+  [
+    'a setIfAbsent() that overwrites',
+    CALM,
+    [set, step('setIfAbsent', [50], true, 'one', 100)],
+    [call],
+  ],
   ['a loss', FAULTY, [set], []],
   ['the loss of an adopted key', FAULTY, [setByOther, step('read', [10], true)], []],
   ['the loss of a key that was heard', CALM, [setByOther], []],

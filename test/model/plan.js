@@ -7,7 +7,7 @@ export const BEFORE_MS = 3 * RUN_MS;
 /** TTLs that outlast any run: one whose reminder is due at once, and one whose reminder is not. */
 const [NEAR_MS, FAR_MS] = [2 * RUN_MS, 6 * RUN_MS];
 
-const OWN_ACTIONS = ['set', 'set', 'expire', 'cancel'];
+const OWN_ACTIONS = ['set', 'set', 'setIfAbsent', 'expire', 'extend', 'cancel'];
 const PLAIN_ACTIONS = ['SET', 'SET', 'DEL', 'PERSIST', 'PEXPIRE', 'PEXPIRE', 'RENAME', 'HSET'];
 const OPENINGS = [['set'], ['set'], ['SET'], ['HSET', 'PEXPIRE']];
 
@@ -20,8 +20,8 @@ const PROCESS_FAULTS = ['kill', 'kill', 'freeze', 'stop', 'start', 'blackout'];
 
 /** The events that may befall a run of each kind. */
 export const KINDS = {
-  calm: [],
-  deploys: ['start', 'stop', 'downtime'],
+  calm: ['pauseGroup'],
+  deploys: ['start', 'stop', 'downtime', 'pauseGroup'],
   faults: [...PROCESS_FAULTS, ...LINK_FAULTS, 'crashServer'],
   pressure: ['evict', 'evict', 'evict', 'fill', 'fill', 'kill', 'start', 'blackout', 'crashServer'],
   cluster: [...PROCESS_FAULTS, 'killLinks', 'failover', 'killPrimary', 'reshard', 'reshard'],
@@ -49,7 +49,7 @@ function randomFrom(seed) {
 export function planRun(kind, seed, events) {
   const { between, pick } = randomFrom(seed);
   const behaviour = () => ({ delayMs: pick([0, 5, 40]), failAttempts: pick([0, 0, 1, 2]) });
-  const drawn = Array.from({ length: KINDS[kind].length && 12 }, () => pick(KINDS[kind]));
+  const drawn = Array.from({ length: 12 }, () => pick(KINDS[kind]));
   // Nothing keeps a failover from losing the writes of other clients.
   const hasOtherClient = seed % 2 === 0 && kind !== 'lagging';
   return {
@@ -101,6 +101,7 @@ function planStory(kind, seed, index, hasOtherClient) {
       // The ledger keeps a long value apart from its record.
       value: `v${index}.${at}`.padEnd(pick([0, 0, 200])),
       ttlMs: pick([...short, ...short, NEAR_MS, NEAR_MS, BEFORE_MS + between(1, 150), FAR_MS]),
+      byMs: pick([between(1, 100), between(1, 100), NEAR_MS]),
       isAbsolute: between(0, 2) === 0,
       writer: between(0, 999),
       pause: pick(['none', 'brief', 'untilDeadline', isOwn ? 'brief' : 'untilRead']),

@@ -33,7 +33,7 @@ test(
     // Otherwise the run would wait, with all its patience, for those records to go.
     const changes = { isAlwaysHeard: false, instances: [{}], leastStories: 100, program };
 
-    const { problems } = await run({ ...planRun('calm', 1), ...changes }, { graceMs: 300 });
+    const { problems } = await run({ ...planRun('calm', 1, []), ...changes }, { graceMs: 300 });
 
     // On a machine so slow that only the distant deadlines get cancelled, their records stay.
     expect(problems.join('\n')).toMatch(/no expiry|wrong answer|Left in Redis/);

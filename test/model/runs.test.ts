@@ -9,7 +9,7 @@ const TIMEOUT_MS = 600_000;
 
 function shortPlans() {
   return [
-    planRun('calm', 2),
+    planRun('calm', 2, ['pauseGroup']),
     planRun('deploys', 1, ['stop', 'downtime']),
     planRun('faults', 4, ['loseReply', 'kill', 'cut', 'outage', 'crashServer', 'blackout']),
     planRun('pressure', 8, ['evict', 'fill', 'evict', 'blackout', 'evict']),

@@ -1,10 +1,11 @@
 // Carries out a story's steps, and notes for the model when each ran and what it answered.
 import { setTimeout as pause } from 'node:timers/promises';
 import { compareWithRecord } from './ledger.js';
-import { BEFORE_MS, RUN_MS } from './plan.js';
+import { BEFORE_MS } from './plan.js';
 import { PATIENCE_MS } from './site.js';
 
 const READ_TRIES = 20;
+const LONGEST_PAUSE_MS = 1001;
 
 const COMMANDS = {
   SET: ({ value, ttlMs }) => [value, ...(ttlMs % 1000 ? ['PX', ttlMs] : ['EX', ttlMs / 1000])],
@@ -21,27 +22,31 @@ export async function tell(story, site, fleet) {
   const steps = [];
   let refusals = 0;
   for (const planned of story.steps) {
-    const { action, key, target, value, ttlMs } = planned;
+    const { action, key, target, value, ttlMs, byMs } = planned;
     const from = await site.now();
     const isAbsolute = !COMMANDS[action] && (planned.isAbsolute || ttlMs < 0);
-    const result = await (
+    const reply = await (
       COMMANDS[action]
         ? sendCommand(site, planned)
         : callModule(fleet, planned, isAbsolute ? { at: from + ttlMs } : { ttlMs })
     ).catch(classify);
-    refusals += Number(result === 'refused');
-    if (result === 'refused') continue;
+    refusals += Number(reply === 'refused');
+    if (reply === 'refused') continue;
 
+    const result = reply === 'unknown' ? reply : !!reply;
     // A request without a reply may still be on its way, so no later step could be ordered.
     const to = result === 'unknown' ? from + PATIENCE_MS : await site.now();
-    const deadline = { from: from + ttlMs, to: (isAbsolute ? from : to) + ttlMs + slip };
-    const timed = /^(set|expire|SET|PEXPIRE)$/.test(action) && { deadline };
-    steps.push({ action, key, target, value, ...timed, ran: { from, to }, result });
+    const deadline =
+      action === 'extend'
+        ? extendedTo(reply, from, slip)
+        : { from: from + ttlMs, to: (isAbsolute ? from : to) + ttlMs + slip };
+    const timed = /^(set|setIfAbsent|expire|extend|SET|PEXPIRE)$/.test(action) && { deadline };
+    steps.push({ action, key, target, value, byMs, ...timed, ran: { from, to }, result });
     if (result === 'unknown') break;
 
     if (planned.pause === 'brief') await pause(20 + 5 * planned.jitterMs);
-    const firesAt = deadline.from - (ttlMs > BEFORE_MS ? BEFORE_MS : 0);
-    if (planned.pause === 'untilDeadline' && firesAt < from + RUN_MS) {
+    const firesAt = deadline.from - (deadline.from > from + BEFORE_MS ? BEFORE_MS : 0);
+    if (planned.pause === 'untilDeadline' && firesAt < from + LONGEST_PAUSE_MS) {
       await pause(Math.max(firesAt + planned.jitterMs - to, 0));
     }
     if (planned.pause === 'untilRead' || (COMMANDS[action] && planned === story.steps.at(-1))) {
@@ -51,9 +56,15 @@ export async function tell(story, site, fleet) {
   return { history: steps, refusals };
 }
 
-async function callModule(fleet, { action, key, value, writer }, deadline) {
-  const args = { set: [value, deadline], expire: [deadline], cancel: [] }[action];
-  return (await fleet.member(writer).keys(action, key, ...args)) ?? true;
+async function callModule(fleet, { action, key, value, byMs, writer }, deadline) {
+  const args = { expire: [deadline], extend: [byMs], cancel: [] }[action] ?? [value, deadline];
+  return (await fleet.member(writer).keys(action, key, ...args)) ?? action === 'set';
+}
+
+/** Without a date in the reply, it can be any time ahead. */
+function extendedTo(reply, now, slip) {
+  const time = Date.parse(reply);
+  return time ? { from: time, to: time + slip } : { from: now, to: Number.MAX_SAFE_INTEGER };
 }
 
 async function sendCommand(site, step) {
