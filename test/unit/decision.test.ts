@@ -40,7 +40,7 @@ const LRU = {
   policy: 'volatile-lru',
   runId: 'a',
   evictedKeys: 5,
-  commands: 9,
+  counts: { get: 9, set: 1 },
   statsMark: '',
 };
 const UNLIMITED = { ...LRU, maxmemory: 0, evictedKeys: 0 };
@@ -50,7 +50,7 @@ it.each([
   ['a higher count', LRU, { ...LRU, evictedKeys: 6 }, true],
   ['a restart', LRU, { ...LRU, runId: 'b' }, true],
   ['a reset that is on record', LRU, { ...LRU, statsMark: 'reset' }, true],
-  ['a reset that only the commands show', LRU, { ...LRU, commands: 8 }, true],
+  ['a reset that only the commands show', LRU, { ...LRU, counts: { get: 20 } }, true],
   ['no checkpoint', undefined, LRU, true],
   ['no INFO', { statsMark: '' }, { statsMark: '' }, true],
   ['no limit and no checkpoint', undefined, UNLIMITED, false],

@@ -15,13 +15,22 @@ export interface ServerFacts {
   /** The replicas that are online and answer. */
   replicas?: number;
   evictedKeys?: number;
-  commands?: number;
+  /** Counts that fall only when the statistics are reset. */
+  counts?: Record<string, number>;
   /** Changes when the statistics are reset, and when keys arrive from another node. */
   statsMark: string;
 }
 
 export function infoField(info: string | undefined, field: string): string | undefined {
   return info && new RegExp(`^${field}:(\\S+)`, 'm').exec(info)?.[1];
+}
+
+/** Before 7.0 no count shows `CONFIG RESETSTAT` itself, so that of each command has to. */
+function readCounts(info: string): Record<string, number> {
+  const lines = /^cmdstat_\w+\|/m.test(info)
+    ? /^total_(commands)_processed:(\d+)/gm
+    : /^(?:total|cmdstat)_(\w+)(?:_processed:|:calls=)(\d+)/gm;
+  return Object.fromEntries([...info.matchAll(lines)].map(([, name, n]) => [name, Number(n)]));
 }
 
 async function readFacts(connection: Connection): Promise<ServerFacts> {
@@ -46,7 +55,7 @@ async function readFacts(connection: Connection): Promise<ServerFacts> {
       ? lags.filter(([, lag]) => Number(lag) <= MAX_LAG_S).length
       : undefined,
     evictedKeys: number(field('evicted_keys')),
-    commands: number(field('total_commands_processed')),
+    counts: readCounts(info ?? ''),
     statsMark: `${field('cmdstat_config\\|resetstat')} ${field('cmdstat_restore-asking')}`,
   };
 }

@@ -37,6 +37,6 @@ export function mayHaveEvicted(then: EvictionFacts | undefined, now: EvictionFac
     now.runId !== undefined &&
     now.runId === then?.runId &&
     now.statsMark === then.statsMark &&
-    (now.commands ?? -1) >= (then.commands ?? 0);
+    Object.entries(then.counts ?? {}).every(([name, n]) => (now.counts?.[name] ?? 0) >= n);
   return !isSameCount || now.evictedKeys === undefined || now.evictedKeys !== then.evictedKeys;
 }

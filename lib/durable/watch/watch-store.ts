@@ -49,7 +49,7 @@ export interface EvictionFacts {
   policy?: string;
   runId?: string;
   evictedKeys?: number;
-  commands?: number;
+  counts?: Record<string, number>;
   statsMark: string;
 }
 
