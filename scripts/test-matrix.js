@@ -17,7 +17,7 @@ const SAME_ON_EVERY_SERVER = [
   'test/on-time/(?!deadlines|scans)',
   'test/server/(fake-timers|stall)',
   'test/shared/(?!handlers)',
-  'test/topology/shutdown',
+  'test/topology/(cluster-frozen|shutdown)',
 ].map((path) => `--testPathIgnorePatterns=<rootDir>/${path}`);
 
 const DEPEND_ON_IOREDIS = [

@@ -121,16 +121,16 @@ const frozenTrial = (holdsRegistry) => async (cluster) => {
   const frozen = cluster.nodes.find((node) => (node === keeper) === holdsRegistry);
   const keys = Array.from({ length: 1000 }, (_, n) => `order:${n}`);
   const owners = await Promise.all(keys.map(ownerOf));
-  const healthy = keys.filter((_, n) => owners[n] !== frozen);
+  const [spare, ...healthy] = keys.filter((_, n) => owners[n] !== frozen);
   const firstAt = Date.now() + 2000;
   await Promise.all(keys.map((key, n) => app.keys('set', key, '', { at: firstAt + 10 * n })));
   await sleep(firstAt + 500 - Date.now());
 
   frozen.pause();
   const writes = [];
-  for (const key of healthy.slice(0, 100)) {
+  for (let n = 0; n < 100; n++) {
     const startedAt = performance.now();
-    await app.keys('set', `order:{${key}}`, '', { ttlMs: HOUR_MS });
+    await app.keys('set', spare, '', { ttlMs: HOUR_MS });
     writes.push(performance.now() - startedAt);
     await sleep(100);
   }

@@ -1,4 +1,4 @@
-import { drained, LATER, SOON, startShop } from '../durable/shop.js';
+import { drained, LATER, SOON, startProducer, startShop } from '../durable/shop.js';
 import { RedisCluster, until } from '../support/index.js';
 import { names, PATIENT, reset, sorted, template } from './shop.js';
 
@@ -15,6 +15,7 @@ test.each([
 ])('a frozen primary that %s holds up no durable work of the others', async (_, isKeeper) => {
   const module = { connection: template(cluster), writeTimeoutMs: 3000 };
   const shop = await startShop(cluster, { module });
+  const producer = await startProducer(cluster, module);
   await until(() => !shop.status().scanning, PATIENT);
   const ownerOf = async (key) => cluster.ownerOf(await cluster.slotOf(key));
   const keeper = await ownerOf('{groups}');
@@ -23,11 +24,12 @@ test.each([
   for (const key of names('order:', 60)) owners.set(key, await ownerOf(key));
   const held = [...owners.keys()].filter((key) => owners.get(key) === frozen);
   const [theirs, paid, ...free] = [...owners.keys()].filter((key) => !held.includes(key));
-  await Promise.all([...held, paid].map((key) => shop.keys.set(key, key, LATER)));
+  // The shop's own first write comes only in the freeze.
+  await Promise.all([...held, paid].map((key) => producer.keys.set(key, key, LATER)));
 
   frozen.pause();
   try {
-    const stuck = held.map((key) => shop.keys.expire(key, SOON).catch(({ code }) => code));
+    const stuck = held.map((key) => producer.keys.expire(key, SOON).catch(({ code }) => code));
     await Promise.all(free.map((key) => shop.keys.set(key, key, SOON)));
     expect(await shop.keys.get(paid)).toMatchObject({ value: paid });
     expect(await shop.keys.cancel(paid)).toBe(true);

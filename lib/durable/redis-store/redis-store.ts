@@ -85,6 +85,7 @@ export class RedisStore implements Store {
     this.ledger = { ...parts, migration: new Migration(parts) };
     this.upkeep = new Upkeep(this.ledger, settings);
     this.writer = new Writer(this.ledger, {
+      isPrepared: () => this.upkeep.isPrepared(),
       prepare: (ms) => this.upkeep.prepareWrites(ms),
       watchOf: (group) => settings.watchOf(group),
     });

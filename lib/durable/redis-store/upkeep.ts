@@ -50,6 +50,13 @@ export class Upkeep {
     return this.ledger.registry.definitions.groups.length > 0;
   }
 
+  /** Whether `prepareWrites` would have nothing to do after the last reading of the registry. */
+  isPrepared(): boolean {
+    const { registry, migration } = this.ledger;
+    this.takeOwn();
+    return this.isPermitted && registry.hasOwn && !migration.isUnderWay;
+  }
+
   /** Makes sure that writes go by the present groups, this app's own included. */
   async prepareWrites(timeoutMs: number): Promise<void> {
     const { registry, budget, migration } = this.ledger;

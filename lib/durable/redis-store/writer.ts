@@ -48,6 +48,7 @@ export interface WriteWatch {
 }
 
 export interface WriterHooks {
+  isPrepared(): boolean;
   /** Rejects unless the registry has been read, and has this app's groups. */
   prepare(timeoutMs: number): Promise<void>;
   watchOf(group: string): WriteWatch | undefined;
@@ -93,6 +94,9 @@ export class Writer {
   private async flush(calls: Call[], mustRead: boolean): Promise<void> {
     const { registry } = this.ledger;
     if (!mustRead && registry.isKnown && !registry.isFresh) await registry.renew();
+    if (registry.revision !== this.preparedFor && this.hooks.isPrepared()) {
+      this.preparedFor = registry.revision;
+    }
     const isTrusted = !mustRead && registry.isKnown && registry.revision === this.preparedFor;
     if (!isTrusted) {
       try {
