@@ -274,7 +274,7 @@ export class Member {
       this.isLeaderScanning = report.isScanning;
       this.isComplete ||= !!checkpoint;
       this.assignRole(report.progress?.lapses);
-      if (report.progress) this.cover?.confirm(marks.get(report.progress.before)?.index ?? -1);
+      this.cover?.confirm(marks.get(report.progress?.before ?? '')?.index ?? -1);
     }
     if (from !== this.id) {
       // A leader that has heard of this member's leaving, and stays, has all the same events.

@@ -56,7 +56,7 @@ export class Seat {
     return this.isSolo || !!this.member?.hasJoined;
   }
 
-  /** Whether the instance in charge is. */
+  /** Whether the instance in charge is scanning. */
   get isScanning(): boolean {
     const { member, consumer } = this;
     if (!consumer.isScanning || !this.subscriber.connection) return false;
@@ -156,6 +156,7 @@ export class Seat {
 
   private goSolo(): void {
     this.isSolo = true;
+    this.settleFormer();
     this.placing?.end();
     this.context.changed();
   }
