@@ -9,6 +9,7 @@ import { flood, frozenPrimary, fullServer, paidUnheard } from './measures/faults
 import { features } from './measures/features.js';
 import { burst, growth } from './measures/growth.js';
 import { chart, clusterLateness, lateness, reminders, unannounced } from './measures/lateness.js';
+import { clusterMigration, standaloneMigration } from './measures/migration.js';
 import { flags, idle, refresh, scan } from './measures/server-cost.js';
 import { steady } from './measures/steady.js';
 import { crowded, paused, restart } from './measures/strain.js';
@@ -31,6 +32,8 @@ const MEASURES = {
   'take-over': takeOvers,
   lookups,
   steering,
+  migration: standaloneMigration,
+  'cluster-migration': clusterMigration,
   growth,
   burst,
   flags,
