@@ -81,7 +81,7 @@ describe('a ledger that release 0.1.0 has written', () => {
       ]);
     }
     const names = (await Promise.all(primaries.map(({ admin }) => admin.keys('*')))).flat();
-    expect(names.filter((name) => /\}:(orders|mails):/.test(name))).toEqual([]);
+    expect(names.filter((name) => /\}:(orders|mails):(?!index)/.test(name))).toEqual([]);
 
     // Keys that are gone show the ledger's copy of their value.
     const waiting = Object.keys(ids).filter((key) => expected[key] === pending);

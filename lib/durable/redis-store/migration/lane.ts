@@ -56,7 +56,7 @@ export class Lane {
       let hasAdvanced = false;
       for (const queue of queues) hasAdvanced = (await this.serve(queue)) || hasAdvanced;
       const isUrgent = queues.some(([first]) => first?.time < this.soon());
-      const restMs = hasAdvanced ? performance.now() - startedAt : MAX_REST_MS;
+      const restMs = hasAdvanced ? (performance.now() - startedAt) / 2 : MAX_REST_MS;
       if (!hasAdvanced || !isUrgent) await this.life.pause(Math.min(restMs, MAX_REST_MS));
     }
     return hadWork;

@@ -125,9 +125,10 @@ export class Migration {
   }
 
   private look(timeoutMs: number | undefined) {
-    const { keys, buckets, registry } = this.context;
+    const { keys, buckets, registry, topology } = this.context;
     const { pass } = this;
-    const indexes = registry.definitions.groups.map((group) => oldIndex(keys, group));
+    const indexed = topology.isCluster ? registry.definitions.groups : [];
+    const indexes = indexed.map((group) => oldIndex(keys, group));
     const reached = pass?.isDone ? 'all' : Math.min(pass?.reached ?? 0, LATEST);
     const args = [randomUUID(), this.id, LEAD_MS, reached];
     return buckets.read(

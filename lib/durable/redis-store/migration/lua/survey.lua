@@ -4,6 +4,7 @@
 --#include fence
 --#include remaining
 
+fence(KEYS[1])
 local reply = {}
 for at = 2, #KEYS, 7 do
   reply[#reply + 1] = { remaining(at), redis.call('EXISTS', KEYS[at + 5], KEYS[at + 6]) }

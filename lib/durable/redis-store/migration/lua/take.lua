@@ -35,6 +35,7 @@ local function moveTombstone(key, time)
   call('ZADD', newFired, 'NX', time, key)
 end
 
+fence(KEYS[1])
 if #ARGV > 3 then
   for i = 4, #ARGV do
     local key = ARGV[i]

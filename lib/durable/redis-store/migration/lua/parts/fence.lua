@@ -1,8 +1,9 @@
--- Every script of format 1 begins by reading the bucket's hash of sizes, which is KEYS[1]. With a
--- string in its place they all fail, so the old release acknowledges nothing more in this bucket.
--- The fence has to last only until those instances have read the registry again.
-if redis.call('TYPE', KEYS[1]).ok ~= 'string' then
+-- Puts a string in the place of a key of format 1, so that the old release's scripts fail on it.
+-- All that touch a bucket begin by reading its hash of sizes, and then acknowledge nothing more.
+-- A fence has to last only until those instances have read the registry again.
+local function fence(key)
+  if redis.call('TYPE', key).ok == 'string' then return end
   -- Out of memory, Redis lets a script grow data only after it has written something.
-  redis.call('UNLINK', KEYS[1])
-  redis.call('SET', KEYS[1], 'migrated', 'PX', '3600000')
+  redis.call('UNLINK', key)
+  redis.call('SET', key, 'migrated', 'PX', '3600000')
 end
