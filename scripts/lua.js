@@ -17,6 +17,14 @@ function expand(file, included) {
   });
 }
 
+/** Redis makes a script's functions anew on every call, so those that it never uses are left out. */
+function withoutUnused(source) {
+  const functions = /^local function (\w+)\((?:.* end|[^]*?^end)\n/gm;
+  const isUsed = (name) => source.match(new RegExp(`\\b${name}\\b`, 'g')).length > 1;
+  const rest = source.replace(functions, (whole, name) => (isUsed(name) ? whole : ''));
+  return rest === source ? source : withoutUnused(rest);
+}
+
 /** Each script's whole text, by its name. The line numbers in Redis's errors refer to this text. */
 export function luaSources() {
   const paths = folders.flatMap((folder) => readdirSync(folder).map((name) => join(folder, name)));
@@ -24,7 +32,7 @@ export function luaSources() {
     .filter((path) => path.endsWith('.lua'))
     .map((path) => [
       basename(path, '.lua'),
-      expand(path, new Set()).replace(/^\s*(--.*)?\n/gm, ''),
+      withoutUnused(expand(path, new Set()).replace(/^\s*(--.*)?\n/gm, '')),
     ]);
 }
 

@@ -1,11 +1,12 @@
-import type { Redis, RedisOptions } from 'ioredis';
+import { Command, type Redis, type RedisOptions } from 'ioredis';
 import { hasCode, KeyspaceError, refusesWrites } from '../core/errors.js';
 import type { Lifetime } from '../core/lifetime.js';
 import { createClient } from './client.js';
+import { type Argument, FlatCommand } from './command.js';
 import { authArguments, type LoginOptions } from './login.js';
 import { loginFailed, translate } from './replies.js';
 
-export type Argument = string | number | Buffer;
+export type { Argument };
 export type SocketOptions = RedisOptions & LoginOptions;
 
 const HEARTBEAT_MS = 2000;
@@ -28,7 +29,6 @@ export class Connection {
   /** There is a newer token, which a subscribed socket cannot send: Redis takes no `AUTH` there. */
   hasOldLogin = false;
   private login = '';
-  private corked = false;
   private isRetired = false;
   private onSilence = (): void => this.close(new KeyspaceError('UNAVAILABLE', NO_REPLY));
 
@@ -85,14 +85,17 @@ export class Connection {
 
   /** Strings in the reply are text. */
   send<Reply>(command: string, args: Argument[] = []): Promise<Reply> {
-    if (!this.prepare()) return Promise.reject(this.error);
-    return this.client.call(command, args).catch(this.fail) as Promise<Reply>;
+    return this.call(new Command(command, args, { replyEncoding: 'utf8' })) as Promise<Reply>;
   }
 
   /** Strings in the reply are Buffers. */
   sendForBuffers<Reply>(command: string, args: Argument[]): Promise<Reply> {
-    if (!this.prepare()) return Promise.reject(this.error);
-    return this.client.callBuffer(command, args).catch(this.fail) as Promise<Reply>;
+    return this.call(new FlatCommand(command, args)) as Promise<Reply>;
+  }
+
+  /** Sends the commands so far at once, so that Redis can start on them. */
+  flush(): void {
+    this.client.stream.uncork();
   }
 
   /** Resolves once everything that the server sent before has arrived. A refusal proves it too. */
@@ -166,19 +169,16 @@ export class Connection {
     else await this.logIn(login);
   }
 
-  /** Commands of one tick leave in one write. */
-  private prepare(): boolean {
-    if (this.life.ended || this.isRetired) return false;
-    if (!this.corked) {
-      const { stream } = this.client;
-      this.corked = true;
+  /** Commands of one tick leave together in one write. */
+  private call(command: Command): Promise<unknown> {
+    if (this.life.ended || this.isRetired) return Promise.reject(this.error);
+    const { stream } = this.client;
+    if (!stream.writableCorked) {
       stream.cork();
-      process.nextTick(() => {
-        this.corked = false;
-        stream.uncork();
-      });
+      process.nextTick(() => stream.uncork());
     }
-    return true;
+    this.client.sendCommand(command);
+    return command.promise.catch(this.fail);
   }
 
   private readonly fail = (cause: Error): never => {

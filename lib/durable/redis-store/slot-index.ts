@@ -108,13 +108,22 @@ export class SlotIndex implements BucketIndex {
         timeoutMs,
       );
       for (let at = 0; at < reply.length; at += 2) {
-        const [bucket, score] = [Number(reply[at]), Number(reply[at + 1])];
-        // A slot that a worker has marked is due, whatever its score.
-        times.set(bucket, Math.min(times.get(bucket) ?? Infinity, score % 1 ? 0 : score));
+        const bucket = Number(reply[at]);
+        times.set(bucket, Math.min(times.get(bucket) ?? Infinity, timeOfScore(reply[at + 1])));
       }
     };
     await Promise.all(this.homes().map(read));
     return times;
+  }
+
+  /** As `list` would give it. */
+  async timeOf(group: string, bucket: number): Promise<number | undefined> {
+    const { topology, keys } = this.context;
+    const home = await this.homeFor(bucket);
+    const score = await topology.run(home, 0, (connection) =>
+      connection.send<string | null>('zscore', [keys.part(home, group, 'index'), bucket]),
+    );
+    return score === null ? undefined : timeOfScore(score);
   }
 
   /** The home of the primary that has the slot. One that has none gets its last slot as its home. */
@@ -180,4 +189,9 @@ export class SlotIndex implements BucketIndex {
     }
     notes.resolve(undefined);
   }
+}
+
+/** A slot that a worker has marked is due, whatever its score. */
+function timeOfScore(score: string): number {
+  return Number(score) % 1 ? 0 : Number(score);
 }

@@ -4,9 +4,10 @@ import type { Lifetime } from '../../core/lifetime.js';
 import type { Argument } from '../../redis/connection.js';
 import { forEachBucket } from './buckets.js';
 import type { Ledger } from './ledger.js';
+import type { SlotIndex } from './slot-index.js';
 
-const WAVE = 256;
-const PAUSE_MS = 25;
+const WAVE = 128;
+const PAUSE_MS = 50;
 
 /** Reads the sizes of all groups' buckets, which other instances change too. */
 export async function readSizes(ledger: Ledger): Promise<void> {
@@ -22,13 +23,12 @@ export async function readSizes(ledger: Ledger): Promise<void> {
 
 /**
  * Puts every bucket that has work on a Cluster's index, which a crash between two writes, or a
- * failover, can leave incomplete. It takes a second or two, so as not to slow the workers.
+ * failover, can leave incomplete. It takes some seconds, so as not to slow the workers.
  */
-export async function repairIndex(ledger: Ledger, group: string, life: Lifetime): Promise<void> {
-  const { keys, index } = ledger;
+export async function repairIndex(ledger: Ledger, index: SlotIndex, group: string, life: Lifetime): Promise<void> {
+  const { keys } = ledger;
   const times = await index.list(group, 0);
-  const needsVisit = async (bucket: number) => {
-    const time = times.get(bucket);
+  const isOverlooked = async (bucket: number, time: number | undefined) => {
     if (time === undefined) {
       const names = [keys.part(bucket, group, 'records'), keys.part(bucket, group, 'fired')];
       return (await send<number>(ledger, bucket, 'exists', names)) > 0;
@@ -36,6 +36,10 @@ export async function repairIndex(ledger: Ledger, group: string, life: Lifetime)
     const args = [keys.part(bucket, group, 'due'), '-inf', `(${time}`];
     return time > 0 && (await send<number>(ledger, bucket, 'zcount', args)) > 0;
   };
+  // The list ages during the sweep, so a bucket that it lacks is looked up once more.
+  const needsVisit = async (bucket: number) =>
+    (await isOverlooked(bucket, times.get(bucket))) &&
+    isOverlooked(bucket, await index.timeOf(group, bucket));
   for (const wave of chunksOf(keys.allBuckets(), WAVE)) {
     if (life.ended) return;
     const checks = wave.map(async (bucket) => {
@@ -43,7 +47,7 @@ export async function repairIndex(ledger: Ledger, group: string, life: Lifetime)
       if (await needsVisit(bucket).catch(() => true)) void ledger.announce(group, bucket, 0);
     });
     // One primary that has stopped answering must not keep the others' slots waiting.
-    await Promise.all([life.within(20 * PAUSE_MS, Promise.all(checks)), life.pause(PAUSE_MS)]);
+    await Promise.all([life.within(10 * PAUSE_MS, Promise.all(checks)), life.pause(PAUSE_MS)]);
   }
 }
 

@@ -187,8 +187,9 @@ export class Upkeep {
   private async sweep(life: Lifetime): Promise<void> {
     const { ledger } = this;
     if (ledger.budget.isLimited) await readSizes(ledger);
-    if (!ledger.topology.isCluster || !this.settings.isWorker) return;
-    await Promise.all(this.takeOwn().map(({ group }) => repairIndex(ledger, group, life)));
+    const { index } = ledger;
+    if (!(index instanceof SlotIndex) || !this.settings.isWorker) return;
+    await Promise.all(this.takeOwn().map(({ group }) => repairIndex(ledger, index, group, life)));
   }
 
   private takeOwn(): readonly DurableHandler[] {

@@ -13,7 +13,10 @@ import type { Ledger } from './ledger.js';
 import { createNonce, encodeValue, type SentValue } from './records.js';
 import { WRITE } from './scripts.js';
 
-const BATCH_SIZE = 128;
+/** Small, so that Redis works on one batch while the app prepares the next. */
+const BATCH_SIZE = 32;
+/** A Cluster's primaries share a batch, and each gets a write to its socket. */
+const SPREAD_BATCH_SIZE = 128;
 const BATCH_BYTES = 256 * 1024;
 const [NO, FULL, NEEDS_VALUE] = [-1, -2, -3];
 const NO_VALUE: SentValue = ['', ''];
@@ -62,16 +65,17 @@ export class Writer {
   private readonly unanswered = new Set<Call>();
   private hasTimer = false;
   /** By whether the registry has to be read for them first. */
-  private readonly gatherer = new Gatherer<boolean, Call>((mustRead, calls) =>
-    this.flush(calls, mustRead),
-  );
+  private readonly gatherer: Gatherer<boolean, Call>;
   /** The registry's revision that was last found to have this app's groups. */
   private preparedFor: string | undefined;
 
   constructor(
     private readonly ledger: Ledger,
     private readonly hooks: WriterHooks,
-  ) {}
+  ) {
+    const limit = ledger.keys.isSpread ? SPREAD_BATCH_SIZE : BATCH_SIZE;
+    this.gatherer = new Gatherer((mustRead, calls) => this.flush(calls, mustRead), limit);
+  }
 
   write(write: KeyWrite): Promise<number | undefined> {
     return new Promise((resolve, reject) => {
@@ -92,7 +96,7 @@ export class Writer {
   }
 
   private async flush(calls: Call[], mustRead: boolean): Promise<void> {
-    const { registry } = this.ledger;
+    const { registry, topology } = this.ledger;
     if (!mustRead && registry.isKnown && !registry.isFresh) await registry.renew();
     if (registry.revision !== this.preparedFor && this.hooks.isPrepared()) {
       this.preparedFor = registry.revision;
@@ -106,7 +110,9 @@ export class Writer {
         return this.giveUp(calls, error);
       }
     }
-    await Promise.all(this.batch(calls, !isTrusted).map((batch) => this.send(batch)));
+    const sent = this.batch(calls, !isTrusted).map((batch) => this.send(batch));
+    for (const { connection } of topology.primaries) connection?.flush();
+    await Promise.all(sent);
   }
 
   private batch(calls: Call[], isJustRead: boolean): Batch[] {
@@ -135,7 +141,7 @@ export class Writer {
       const bucket = keys.bucketOf(key);
       const byBucket = open.get(targets) ?? open.set(targets, new Map()).get(targets)!;
       let batch = byBucket.get(bucket);
-      if (!batch || batch.calls.length === BATCH_SIZE || batch.bytes > BATCH_BYTES) {
+      if (!batch || batch.bytes > BATCH_BYTES) {
         batches.push((batch = { bucket, targets, revision, calls: [], bytes: 0 }));
         byBucket.set(bucket, batch);
       }
@@ -185,7 +191,7 @@ export class Writer {
     for (const { write, value } of calls) {
       const { key, action, time, isAbsolute, trace } = write;
       declared.push(keys.user(key));
-      args.push(action, isAbsolute ? `@${time}` : time, value[0], value[1], trace);
+      args.push(action, isAbsolute ? time : `+${time}`, value[0], value[1], trace);
     }
     if (!topology.isCluster) declared.push(keys.registry);
 

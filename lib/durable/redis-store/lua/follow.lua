@@ -21,7 +21,7 @@ local limits
 -- Asked for only when something is to change, since most readings change nothing.
 local function roomFor(kind)
   limits = limits or hasMemory(g)
-    and { copy = limitOf(g, ARGV[4]), deadline = limitOf(g, ARGV[5]), near = limitOf(g, ARGV[6]) }
+    and { copy = limitOf(g.size, ARGV[4]), deadline = limitOf(g.size, ARGV[5]), near = limitOf(g.size, ARGV[6]) }
     or {}
   return math.max((limits[kind] or 0) - g.size, 0)
 end

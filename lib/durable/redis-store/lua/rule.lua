@@ -12,7 +12,7 @@ local TOMBSTONE_MS, READING_MS = 40000, 250
 local g, keys = groupAt(1), { unpack(KEYS, 7) }
 local contents = open(g, keys)
 g.beforeMs = tonumber(ARGV[2])
-local limit, dropped = hasMemory(g) and limitOf(g, ARGV[3]) or 0, 0
+local limit, dropped = hasMemory(g) and limitOf(g.size, ARGV[3]) or 0, 0
 
 -- The end of a key is the same expiry, also for a replica that takes over without this ruling.
 local function restate(e, state, deadline)

@@ -2,26 +2,39 @@
 -- KEYS: after those of the groups, the key of each call, and then the registry if it is checked.
 -- ARGV: a nonce; the revision of the registry, or nothing; the number of groups; per group its
 -- allowance, beforeMs and modes; per call its action, time, head, value and trace context.
--- The modes are a: takes new keys, v: keeps values, w: watches.
+-- The modes are, in this order, a: takes new keys, v: keeps values, w: watches.
+-- A time is a deadline or, after a plus, a number of milliseconds.
 -- Returns each group's size, then for each call that it got to the deadline or a code.
---#include pending
---#include deadline
---#include values
+--#include clock
+--#include sent
 
 local NO, FULL, NEEDS_VALUE = -1, -2, -3
 -- This close to a deadline, the watching of a key may be too late for its last change.
 local NEAR_MS = 1000
 
-local groupCount, last = tonumber(ARGV[3]), #KEYS
+local groupCount, lastKey = tonumber(ARGV[3]), #KEYS
 if ARGV[2] ~= '' then
-  if call('HGET', KEYS[last], 'revision') ~= ARGV[2] then return {} end
-  last = last - 1
+  if call('HGET', KEYS[lastKey], 'revision') ~= ARGV[2] then return {} end
+  lastKey = lastKey - 1
 end
-local keys, groups = { unpack(KEYS, 2 + 5 * groupCount, last) }, {}
+local reply, done, at = {}, 0, 4 + 3 * groupCount
+
+-- Gives the deadline as a number and as text.
+local function deadlineAt(time)
+  if string.byte(time) ~= 43 then return tonumber(time), time end
+  return now + time, text(now + time)
+end
+
+--#include short-write
+--#include pending
+--#include deadline
+--#include values
+
+local keys, groups = { unpack(KEYS, 2 + 5 * groupCount, lastKey) }, {}
 for i = 1, groupCount do
   local g, modes = groupAt(i), ARGV[3 * i + 3]
   g.contents, g.beforeMs = open(g, keys), tonumber(ARGV[3 * i + 2])
-  g.limit = limitOf(g, ARGV[3 * i + 1])
+  g.limit = limitOf(g.size, ARGV[3 * i + 1])
   g.adds, g.keepsValue, g.watches = modes:find('a'), modes:find('v'), modes:find('w')
   groups[i] = g
 end
@@ -131,8 +144,6 @@ local function cancelKey(key, pending)
   return 0
 end
 
-local lastTime, deadline, deadlineText
-
 local function carryOut(index, action, time, head, value, trace)
   local key = keys[index]
   local pending = inspect(index, key)
@@ -145,18 +156,13 @@ local function carryOut(index, action, time, head, value, trace)
     if current < 0 then return NO end
     return expire(key, pending, current + time, text(current + time), body, value, trace)
   end
-  -- Turning a number into text is slow, and the calls of a batch often have the same time.
-  if time ~= lastTime then
-    deadline = string.byte(time) == 64 and tonumber(string.sub(time, 2)) or now + time
-    lastTime, deadlineText = time, text(deadline)
-  end
+  local deadline, deadlineText = deadlineAt(time)
   if action == 'expire' then return expire(key, pending, deadline, deadlineText, body, value, trace) end
   if action == 'setIfAbsent' and (pending or call('EXISTS', key) == 1) then return NO end
   return set(key, deadline, deadlineText, body, value, trace)
 end
 
-local reply, at = {}, 4 + 3 * groupCount
-for index = 1, #keys do
+for index = done + 1, #keys do
   -- Nothing is rolled back, so a call may fail the script only if it is the first.
   local isDone, result = true, nil
   if index == 1 then

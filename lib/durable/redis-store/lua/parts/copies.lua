@@ -12,3 +12,12 @@ local function release(key, body)
     redis.call('HDEL', KEYS[1], copy, '#' .. copy)
   end
 end
+
+-- `value` is what the new body refers to.
+local function replaceCopy(key, oldBody, body, value)
+  local copy = copyOf(key, body)
+  if copy and redis.call('HINCRBY', KEYS[1], '#' .. copy, '1') == 1 then
+    redis.call('HSET', KEYS[1], copy, value)
+  end
+  release(key, oldBody)
+end

@@ -1,12 +1,6 @@
--- Changing the entry that has a key's own name. ARGV[1] is a nonce, from which ids are made.
+-- Changing the entry that has a key's own name.
 --#include entries
-
-local serial = 0
-
-local function newId()
-  serial = serial + 1
-  return string.format('%s%03x', ARGV[1], serial)
-end
+--#include ids
 
 local function isRunning(g, e) return call('ZSCORE', g.leases, e.member) end
 
@@ -67,11 +61,7 @@ local function put(g, key, old, deadline, time, state, body, value, trace, id)
     member = key, key = key, deadline = deadline, state = state, id = id or newId(), body = body,
     trace = trace, weight = old and old.weight or 0,
   }
-  if not old or old.body ~= body then
-    local copy = copyOf(key, body)
-    if copy and call('HINCRBY', BASE, '#' .. copy, '1') == 1 then call('HSET', BASE, copy, value) end
-    if old then release(key, old.body) end
-  end
+  if not old or old.body ~= body then replaceCopy(key, old and old.body or '', body, value) end
   if old and old.state >= REMINDED then
     -- A change that is learnt of late was made by the old deadline, or it made a new key.
     if deadline == old.deadline or deadline - math.min(now, old.deadline) <= g.beforeMs then
@@ -86,11 +76,6 @@ local function put(g, key, old, deadline, time, state, body, value, trace, id)
   save(g, e)
   schedule(g, e, time)
   return true
-end
-
--- An allowance is the size up to which a group may grow here or, after a plus, by how much.
-local function limitOf(g, allowance)
-  return string.byte(allowance) == 43 and g.size + allowance or tonumber(allowance)
 end
 
 -- Whether Redis has memory left. After this the script may write either way.

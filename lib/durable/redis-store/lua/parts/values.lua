@@ -1,4 +1,6 @@
 -- Reading a key's value, at a cost that is known beforehand.
+--#include sent
+
 local MAX_VALUE, MAX_INLINE = 1048576, 128
 -- A larger hash is read by the client, in pages.
 local MAX_FIELDS, MAX_HASH = 256, 262144
@@ -44,10 +46,4 @@ local function readValue(key, room)
   local letter = string.sub(kind, 1, 1)
   if #value <= MAX_INLINE then return letter .. value, value end
   return string.upper(letter) .. string.sub(redis.sha1hex(value), 1, 20) .. #value, value
-end
-
--- The client sends a small value with its kind alone, and a large one with its whole body.
-local function sentBody(head, value)
-  if head == '-' then return '' end
-  return #head == 1 and head .. value or head
 end

@@ -1,0 +1,7 @@
+-- ARGV[1] is a nonce, from which ids are made.
+local serial = 0
+
+local function newId()
+  serial = serial + 1
+  return string.format('%s%03x', ARGV[1], serial)
+end
