@@ -2,7 +2,7 @@ import type { Bytes } from '../../core/bytes.js';
 import type { KeyWrite } from '../../core/durable.js';
 import type { Lifetime } from '../../core/lifetime.js';
 
-const KEPT_MS = 500;
+const KEPT_MS = 250;
 
 /** A key's counts share one number, with ten bits for each type of event. */
 const UNITS: Record<string, number | undefined> = { set: 1, expire: 2 ** 10, del: 2 ** 20 };
@@ -15,8 +15,8 @@ const CAUSED = { set: SET + EXPIRE, setIfAbsent: 0, expire: EXPIRE, extend: EXPI
  * write that causes none has to be withdrawn. If ours are lost, the key is read when they are given up.
  */
 export class Echoes {
-  private counts = new Map<Bytes, number>();
-  private willGiveUp = false;
+  private readonly counts = new Map<Bytes, number>();
+  private isAging = false;
 
   constructor(
     private readonly life: Lifetime,
@@ -28,12 +28,7 @@ export class Echoes {
     const isFull = (unit: number) => Math.floor(counts / unit) % 2 ** 10 === 2 ** 10 - 1;
     if (CAUSED[action] === 0 || (counts > 0 && (isFull(SET) || isFull(EXPIRE)))) return;
     this.counts.set(key, counts + CAUSED[action]);
-    if (this.willGiveUp) return;
-    this.willGiveUp = true;
-    void this.life.pause(KEPT_MS).then(() => {
-      this.willGiveUp = false;
-      this.giveUp();
-    });
+    if (!this.isAging) void this.age();
   }
 
   withdraw({ key, action }: KeyWrite): void {
@@ -53,9 +48,18 @@ export class Echoes {
     return isExpected;
   }
 
-  giveUp(): void {
-    const { counts } = this;
-    this.counts = new Map();
-    for (const key of counts.keys()) this.missed(key);
+  giveUp(keys = [...this.counts.keys()]): void {
+    for (const key of keys) if (this.counts.delete(key)) this.missed(key);
+  }
+
+  /** Only what has waited for a whole period is given up, not what is just on its way. */
+  private async age(): Promise<void> {
+    this.isAging = true;
+    while (this.counts.size > 0 && !this.life.ended) {
+      const keys = [...this.counts.keys()];
+      await this.life.pause(KEPT_MS);
+      this.giveUp(keys);
+    }
+    this.isAging = false;
   }
 }
