@@ -25,7 +25,12 @@ export async function readSizes(ledger: Ledger): Promise<void> {
  * Puts every bucket that has work on a Cluster's index, which a crash between two writes, or a
  * failover, can leave incomplete. It takes some seconds, so as not to slow the workers.
  */
-export async function repairIndex(ledger: Ledger, index: SlotIndex, group: string, life: Lifetime): Promise<void> {
+export async function repairIndex(
+  ledger: Ledger,
+  index: SlotIndex,
+  group: string,
+  life: Lifetime,
+): Promise<void> {
   const { keys } = ledger;
   const times = await index.list(group, 0);
   const isOverlooked = async (bucket: number, time: number | undefined) => {

@@ -1,6 +1,7 @@
 -- Changing the entry that has a key's own name.
 --#include entries
 --#include ids
+--#include sent
 
 local function isRunning(g, e) return call('ZSCORE', g.leases, e.member) end
 

@@ -1,6 +1,4 @@
 -- Reading a key's value, at a cost that is known beforehand.
---#include sent
-
 local MAX_VALUE, MAX_INLINE = 1048576, 128
 -- A larger hash is read by the client, in pages.
 local MAX_FIELDS, MAX_HASH = 256, 262144
