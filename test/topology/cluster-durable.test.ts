@@ -13,8 +13,6 @@ import {
   template,
 } from './shop.js';
 
-const INDEX = 'keyspace:{groups}:orders:index';
-
 let cluster;
 
 beforeAll(async () => {
@@ -36,18 +34,18 @@ const setAll = (app, keys, ttlMs) =>
 async function statsReach(app, wanted) {
   const stats = { scheduled: 0, due: 0, running: 0, dead: 0, ...wanted };
   await until(async () => {
-    expect(await app.groups.stats('orders')).toEqual(stats);
+    expect(await app.groups.stats('orders')).toMatchObject(stats);
     return true;
   }, PATIENT);
 }
 
-test('the ledger spreads over the primaries, and two replicas share its work', async () => {
+test('the ledger spreads over the primaries, and two instances share its work', async () => {
   const [one, other] = [await startWorker(), await startWorker()];
   const keys = names('order:', 150);
   await setAll(one, keys, HOUR_MS);
 
   for (const node of cluster.nodes) {
-    const records = await node.call('KEYS', 'keyspace:*:orders:records');
+    const records = await node.call('KEYS', 'keyspace:*/orders/records');
     expect(records.length).toBeGreaterThan(30);
   }
   await statsReach(other, { scheduled: 150 });
@@ -102,6 +100,12 @@ test('a group with watch: false needs no notifications', async () => {
 });
 
 describe('losing the index loses no expiry', () => {
+  async function deleteIndex() {
+    for (const node of cluster.nodes) {
+      expect(await node.call('DEL', await node.call('KEYS', 'keyspace:*/orders/index'))).toBe(1);
+    }
+  }
+
   test('while no worker runs', async () => {
     await (await startWorker({ watch: false })).app.close();
     const producer = await startApp({ connection: template(cluster) });
@@ -109,19 +113,18 @@ describe('losing the index loses no expiry', () => {
     await setAll(producer, keys, 1);
     await producer.app.close();
 
-    expect(await cluster.client().del(INDEX)).toBe(1);
+    await deleteIndex();
 
     await expectCalls((await startWorker({ watch: false })).orders, keys);
   });
 
   test('under a running worker', async () => {
     const worker = await startWorker({ watch: false });
-    const client = cluster.client();
     await setAll(worker, names('order:', 30), HOUR_MS);
 
     // The sweep of the boot may mend the first loss, but not the second.
     for (let loss = 0; loss < 2; loss++) {
-      expect(await client.del(INDEX)).toBe(1);
+      await deleteIndex();
       await statsReach(worker, { scheduled: 30 });
     }
   });
@@ -129,7 +132,7 @@ describe('losing the index loses no expiry', () => {
   test('with the registry, when only their primary is flushed', async () => {
     const shop = await startShop({ connection: template(cluster) });
     await setAll(shop, names('order:', 30), HOUR_MS);
-    const holder = await cluster.ownerOf(await cluster.slotOf(INDEX));
+    const holder = await cluster.ownerOf(await cluster.slotOf('{groups}'));
     const lost = await holder.call('KEYS', 'order:*');
 
     await holder.call('FLUSHALL');

@@ -98,7 +98,7 @@ test("a boot beside a stuck slot adopts the other slots' keys", async () => {
   const strangers = names('order:stranger:', 30);
   await Promise.all(strangers.map((key) => client.set(key, key, 'PX', HOUR_MS)));
   const records = async () => {
-    const found = cluster.nodes.map((node) => node.call('KEYS', 'keyspace:*:orders:records'));
+    const found = cluster.nodes.map((node) => node.call('KEYS', 'keyspace:*/orders/records'));
     return (await Promise.all(found)).flat();
   };
 
