@@ -6,7 +6,7 @@
 -- Returns the size, the bucket's next time, and the time of its first remaining entry or -1.
 --#include states
 --#include next
---#include values
+--#include sent
 --#include remaining
 
 local g, beforeMs, base = groupAt(1), tonumber(ARGV[1]), ARGV[2]
