@@ -124,21 +124,22 @@ export class ClusterTopology extends Topology {
     const current = new Map<string, Primary>();
     this.byAnnouncedAddress = new Map();
     this.owners.fill(undefined);
+    // Instances meet under a node's id, so another node at a known address is another primary.
+    const nodes = new Set(ranges.map(([, , [host, port, id]]) => `${id} ${host}:${port}`));
     for (const [first, last, [host, port, id]] of ranges) {
       const endpoint = mapAddress(this.template.options.natMap, host || askedHost, port);
       const address = addressOf(endpoint);
       const primary =
         current.get(address) ??
-        previous.find((known) => known.address === address) ??
+        previous.find((old) => old.address === address && nodes.has(`${old.id} ${host}:${port}`)) ??
         this.createPrimary({ ...this.seedOptions.get(address), ...endpoint }, id);
-      primary.id = id;
       current.set(address, primary);
       this.byAnnouncedAddress.set(`${host ?? ''}:${port}`, primary);
       this.owners.fill(primary, first, last + 1);
     }
     const added = [...current.values()].filter((primary) => !previous.includes(primary));
-    const gone = previous.filter(({ address }) => !current.has(address));
-    this.primaries = [...previous.filter(({ address }) => current.has(address)), ...added];
+    const gone = previous.filter((primary) => current.get(primary.address) !== primary);
+    this.primaries = [...previous.filter((primary) => !gone.includes(primary)), ...added];
     // In this order the gaps of a failed primary and of its successor overlap, and come as one.
     for (const primary of added) {
       this.emit('added', primary, Math.max(0, this.confirmedAt - GOSSIP_MS));

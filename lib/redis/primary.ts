@@ -48,7 +48,7 @@ export class Primary {
     /** What leads to this node, on top of the source's options. Sentinel changes it. */
     private endpoint: RedisOptions,
     /** Its name in a Cluster, the same for every client; else empty. */
-    public id: string,
+    readonly id: string,
     readonly life: Lifetime,
     private readonly context: PrimaryContext,
   ) {
