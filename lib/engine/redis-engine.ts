@@ -30,6 +30,8 @@ import type { Engine, EngineContext, EngineStatus } from './engine.js';
 import { inspectNodes, type NodeReport } from './node-report.js';
 
 const LAST_WRITES_MS = 2000;
+/** For how long a shared group that cannot join may hold up the expiries of other handlers. */
+const JOIN_MS = 2000;
 
 /** Wires the parts that talk to Redis. It connects as soon as it is made. */
 export class RedisEngine implements Engine {
@@ -151,9 +153,10 @@ export class RedisEngine implements Engine {
     const watching = working.filter(({ watch }) => watch).map((group) => watchInterest(group, db));
     const interests = [...plain, ...watching];
     const onTime = (this.onTime = new OnTime(plain, namespace, reporter, budget));
-    const jobs = sharedHandlerJobs(plain, this.context.dispatch, reporter, (from) =>
-      this.subscribers?.missed('overflow', from),
+    const jobs = sharedHandlerJobs(plain, this.context.dispatch, reporter, (reason, from) =>
+      this.subscribers?.missed(reason, from),
     );
+    const hasSharedHandlers = jobs.length > 0;
     const readers = [...(onTime.isNeeded ? [onTime] : []), ...host.readers];
     if (readers.length > 0) jobs.push(readingJob(readers));
     const changed = () => reporter.changed();
@@ -169,9 +172,13 @@ export class RedisEngine implements Engine {
       reporter,
       flushed: () => host.hurry(),
       resumed: (subscriber, period) => {
-        onTime.resume(subscriber, period);
         host.resume(subscriber, period);
-        if (jobs.length > 0) this.subscribers?.prolongGap(subscriber, sharing.resume(subscriber));
+        const joined = sharing.resume(subscriber);
+        if (jobs.length > 0) this.subscribers?.prolongGap(subscriber, joined);
+        const read = () => period.ended || onTime.resume(subscriber, period);
+        // A read makes an overdue key expire, and a group gets no event from before it has joined.
+        if (hasSharedHandlers) void period.within(JOIN_MS, joined).then(read);
+        else read();
       },
       message: (subscriber, message) => {
         const key = namespace.toApp(message.key);

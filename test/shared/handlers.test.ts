@@ -1,7 +1,7 @@
 import { OnKeyChanged, OnKeyEvicted, OnKeyExpired, OnKeySet } from '../../lib/index.js';
 import { recorder, startApp } from '../support/app.js';
 import { hurry } from '../support/hurry.js';
-import { fillKeys, RedisServer, until } from '../support/index.js';
+import { fillKeys, RedisServer, TcpProxy, until } from '../support/index.js';
 import { Instance } from '../support/instance.js';
 import { startTester } from '../testing/tester-app.js';
 import { doneBy, PATIENT } from './fleet.js';
@@ -81,6 +81,77 @@ test('what else is published on the group’s channel is ignored', async () => {
   await server.call('SET', 'b:1', 1);
   await handler.received(1);
   expect(handler.keys()).toEqual(['b:1']);
+});
+
+test('keys that fell due in an outage are not read before the group hears again', async () => {
+  const own = await RedisServer.start();
+  await own.call('DEBUG', 'SET-ACTIVE-EXPIRE', 0);
+  // Stands for a network on which a round trip outlasts a timer's tick.
+  const rewrite = (reply) => {
+    if (reply.includes('subscribe'))
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 5);
+    return reply;
+  };
+  const proxy = await TcpProxy.start(own, { rewrite });
+  const [one, every] = [{ shared }, {}].map((options) => recorder(OnKeyExpired('f:*', options)));
+  const { status } = await startApp({ connection: proxy.url }, [one, every]);
+  await own.call('SET', 'f:1', 1, 'PX', 500);
+  const dueAt = Date.now() + 500;
+  await until(() => status().deadlines === 1);
+  proxy.refuse();
+  proxy.cut();
+  await until(() => Date.now() > dueAt);
+  await proxy.accept();
+
+  await every.received(1);
+  await own.call('SET', 'f:2', 1, 'PX', 50);
+  await until(() => one.keys().includes('f:2'));
+  expect(one.keys()).toEqual(['f:1', 'f:2']);
+});
+
+test('the time in which an instance may not publish is a gap', async () => {
+  hurry('setTimeout', 1000, 50);
+  const user = (...rules) => server.call('ACL', 'SETUSER', 'talker', ...rules);
+  await user('on', '>pw', '~*', '&*', '+@all');
+  const connection = { ...server.connection, username: 'talker', password: 'pw' };
+  const apps = [];
+  for (let n = 0; n < 2; n++) {
+    apps.push(await startApp({ connection }, [recorder(OnKeySet('g:*', { shared }))]));
+  }
+  await user('-publish');
+  await until(() => apps[0].status().state === 'degraded');
+  const missedAt = Date.now();
+  await user('+publish');
+
+  await until(() => apps[0].gaps().length > 0);
+  expect(apps[0].gaps().map(({ reason }) => reason)).toEqual(['misconfigured']);
+  expect(apps[0].gaps()[0].from.getTime()).toBeLessThanOrEqual(missedAt);
+});
+
+test('instances agree on a Cluster node that has come back under a new id', async () => {
+  const node = await RedisServer.start({ args: ['--cluster-enabled', 'yes'] });
+  const slots = Array.from({ length: 16_384 }, (_, slot) => slot);
+  const options = { connection: { cluster: [node.connection] } };
+  const handlers = [1, 2].map(() => recorder(OnKeySet('h:*', { shared })));
+  await node.call('CLUSTER', 'ADDSLOTS', ...slots);
+  const first = await startApp(options, [handlers[0]]);
+  await node.admin
+    .multi()
+    .cluster('RESET', 'HARD')
+    .call('CLUSTER', 'ADDSLOTS', ...slots)
+    .exec();
+  const second = await startApp(options, [handlers[1]]);
+
+  const id = await node.call('CLUSTER', 'MYID');
+  await until(async () => {
+    const [channel, ...others] = await node.call('PUBSUB', 'CHANNELS', '*/shared/warm');
+    const isOk = (await node.call('CLUSTER', 'INFO')).includes('cluster_state:ok');
+    return isOk && others.length === 0 && channel.includes(id) && first.gaps().length > 0;
+  });
+  await node.call('SET', 'h:1', 1);
+  await until(() => [first, second].every(({ status }) => status().counters.events === 1));
+  await Promise.all([first.app.close(), second.app.close()]);
+  expect(handlers.flatMap((handler) => handler.keys())).toEqual(['h:1']);
 });
 
 describe('with little memory', () => {

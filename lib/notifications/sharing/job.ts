@@ -12,6 +12,8 @@ export interface Consumer {
   take?(message: Message, turn: Turn): void;
   /** Events that nobody has finished were given up for lack of memory. */
   lost?(loss: Loss): void;
+  /** The server has kept this instance from taking part since that time of the app's, until now. */
+  readmitted?(from: number): void;
   /** This instance is in charge of the others' work too, until `term` ends. */
   lead?(term: Lifetime): void;
   /** Another instance is in charge. Without a cover, a consumer must look after itself. */

@@ -29,6 +29,7 @@ type Item = Message | { type: 'note'; text: string };
 export class Seat {
   /** Why the server does not let it take part. */
   refusal: KeyspaceError | undefined;
+  private refusedAt = 0;
   private readonly consumer: Consumer;
   private readonly gate: RoleGate<Item> | undefined;
   private member: Member | undefined;
@@ -64,7 +65,7 @@ export class Seat {
     return !member?.hasLeader || member.isLeaderScanning;
   }
 
-  /** Takes part for as long as the connection lasts. Resolves once it has joined or failed to. */
+  /** Takes part for as long as the connection lasts. Resolves once it has joined, or at that end. */
   join(connection: Connection, channel: Bytes): Promise<void> {
     this.placing = connection.life.child();
     void this.keepJoined(connection, channel);
@@ -107,6 +108,7 @@ export class Seat {
       } catch (cause) {
         const error = asKeyspaceError(cause);
         if (!isTransient(error) && job.mayRepeat) return this.goSolo();
+        if (!this.refusal) this.refusedAt = Date.now();
         if (!isTransient(error) && !isOutOfMemory(error)) this.refusal = error;
         this.context.changed();
         await connection.life.pause(RETRY_MS);
@@ -123,6 +125,7 @@ export class Seat {
       publish: (text) => this.publish(channel, text),
       consumer: this.consumer,
       placed: () => {
+        if (this.refusal) this.consumer.readmitted?.(this.refusedAt);
         this.refusal = undefined;
         this.placing?.end();
         this.context.changed();

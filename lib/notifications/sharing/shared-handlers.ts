@@ -1,4 +1,5 @@
 import type { Dispatch } from '../../core/dispatch.js';
+import type { GapReason } from '../../core/events.js';
 import type { Interest } from '../../core/interest.js';
 import type { Reporter } from '../../core/reporter.js';
 import type { Consumer, Job } from './job.js';
@@ -11,7 +12,7 @@ export function sharedHandlerJobs(
   all: readonly Interest[],
   dispatch: Dispatch,
   reporter: Reporter,
-  overflowed: (from: number) => void,
+  missed: (reason: GapReason, from: number) => void,
 ): Job[] {
   return [...new Set(all.flatMap(({ group }) => group ?? []))].map((group) => {
     const interests = all.filter((interest) => interest.group === group);
@@ -19,8 +20,9 @@ export function sharedHandlerJobs(
       take: (message, turn) => dispatch.sharedEvent(group, message, turn),
       lost: ({ count, from }) => {
         reporter.dropped(count);
-        overflowed(from);
+        missed('overflow', from);
       },
+      readmitted: (from) => missed('misconfigured', from),
     };
     return {
       name: `shared/${group}`,
