@@ -22,6 +22,14 @@ export function toText(bytes: Bytes): string {
   return NON_ASCII.test(bytes) ? toBuffer(bytes).toString() : bytes;
 }
 
+/** 32 bits, of which the high ones depend on every byte. */
+export function hashOf(bytes: Bytes): number {
+  let hash = 0;
+  for (let at = 0; at < bytes.length; at++)
+    hash = Math.imul(hash ^ bytes.charCodeAt(at), 0x9e3779b1);
+  return hash >>> 0;
+}
+
 /** ioredis writes strings as UTF-8, and much faster than Buffers. */
 export function toArgument(bytes: Bytes): string | Buffer {
   return NON_ASCII.test(bytes) ? toBuffer(bytes) : bytes;

@@ -1,4 +1,4 @@
-import type { Bytes } from '../core/bytes.js';
+import { type Bytes, hashOf } from '../core/bytes.js';
 import { type Deadline, DeadlineHeap } from './deadline-heap.js';
 
 /** About 6,000 deadlines, which take a millisecond or two to sort. */
@@ -58,9 +58,6 @@ export class Deadlines {
   }
 
   private heapOf(key: Bytes): DeadlineHeap {
-    let hash = 0;
-    for (let at = 0; at < key.length; at++) hash = Math.imul(hash ^ key.charCodeAt(at), 0x9e3779b1);
-    // The high bits, which every byte has a part in.
-    return this.heaps[Math.floor(((hash >>> 0) / 2 ** 32) * this.heaps.length)];
+    return this.heaps[Math.floor((hashOf(key) / 2 ** 32) * this.heaps.length)];
   }
 }

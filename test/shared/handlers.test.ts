@@ -1,4 +1,4 @@
-import { OnKeyChanged, OnKeyEvicted, OnKeyExpired, OnKeySet } from '../../lib/index.js';
+import { OnKeyChanged, OnKeyEvent, OnKeyEvicted, OnKeyExpired, OnKeySet } from '../../lib/index.js';
 import { recorder, startApp } from '../support/app.js';
 import { hurry } from '../support/hurry.js';
 import { fillKeys, RedisServer, TcpProxy, until } from '../support/index.js';
@@ -107,6 +107,25 @@ test('keys that fell due in an outage are not read before the group hears again'
   await own.call('SET', 'f:2', 1, 'PX', 50);
   await until(() => one.keys().includes('f:2'));
   expect(one.keys()).toEqual(['f:1', 'f:2']);
+});
+
+test('after a call that never ends, a successor redoes only the events of that key', async () => {
+  const hang = ({ key }) => (key === 'i:stuck' ? new Promise(() => {}) : undefined);
+  const [first, heir] = [hang, undefined].map((body) =>
+    recorder(OnKeyEvent(['set', 'del'], 'i:*', { shared }), body),
+  );
+  const leader = await startApp({ connection: server.url, shutdownTimeoutMs: 300 }, [first]);
+  await startApp({ connection: server.url }, [heir]);
+  await server.call('SET', 'i:stuck', 1);
+  await fillKeys(server.client(), 100, { prefix: 'i:' });
+  await server.call('DEL', 'i:stuck');
+  await first.received(101);
+
+  await leader.app.close();
+  await server.call('SET', 'i:last', 1);
+  await until(() => heir.keys().includes('i:last'));
+  const calls = heir.events.map(({ type, key }) => `${type} ${key}`);
+  expect(calls).toEqual(['set i:stuck', 'del i:stuck', 'set i:last']);
 });
 
 test('the time in which an instance may not publish is a gap', async () => {

@@ -1,6 +1,7 @@
 import { setImmediate as settle } from 'node:timers/promises';
 import { MemoryBudget } from '../../lib/core/memory-budget.js';
 import { Queues } from '../../lib/handlers/queues.js';
+import { Marks } from '../../lib/notifications/sharing/marks.js';
 
 const BUDGET = 125_000;
 
@@ -92,4 +93,14 @@ it('gives up all waiting events on request, and is idle when the running ones en
   release();
   await idle;
   expect([handled, queues.dropped]).toEqual([[0], 9]);
+});
+
+it("a shared group's notes do not pile up behind a call that never ends", () => {
+  const marks = new Marks();
+  const stuck = marks.add('a/0', false);
+  marks.add('b/0', false);
+  const beats = Array.from({ length: 100_000 }, (_, n) => marks.add(`a/${n + 1}`, false));
+  marks.forgetBefore(stuck);
+  expect(beats.filter(({ id }) => marks.get(id)).length).toBeLessThan(20_000);
+  expect(marks.get('b/0')).toBeDefined();
 });

@@ -1,3 +1,4 @@
+import { type Bytes, hashOf } from '../../core/bytes.js';
 import type { EventStore, MemoryBudget } from '../../core/memory-budget.js';
 import type { Message } from '../../core/messages.js';
 import type { Turn } from '../../core/turn.js';
@@ -37,6 +38,8 @@ export interface BacklogContext {
 
 /** The entry, its message, its turn and its place in the set, besides the key's own bytes. */
 const ENTRY_BYTES = 400;
+/** How many unfinished keys a note may name. */
+const MAX_OPEN_KEYS = 64;
 
 function bytesOf({ key, fields = [] }: Message): number {
   return fields.reduce((sum, field) => sum + field.length + 32, ENTRY_BYTES + key.length);
@@ -77,6 +80,15 @@ export class Backlog implements EventStore {
     return this.unownedCount > 0;
   }
 
+  /** The hashes of the first keys with events of this member's own, and where those of more begin. */
+  openKeys(): { hashes: number[]; end: Mark | undefined } {
+    const keys = new Set<Bytes>();
+    const isBeyond = ({ owner, message }: Entry) =>
+      owner === this.context.self && keys.add(message.key).size > MAX_OPEN_KEYS;
+    const end = this.ownCount > 0 ? this.find(isBeyond)?.mark : undefined;
+    return { hashes: Array.from(keys, hashOf), end };
+  }
+
   add(message: Message, mark: Mark): void {
     const owner = this.context.ownerOf(message, mark);
     const entry = { message, mark, heardAt: Date.now(), owner, turn: undefined, isRunning: false };
@@ -105,6 +117,15 @@ export class Backlog implements EventStore {
     for (const entry of this.entries) {
       if (entry.mark.index >= before) return;
       if (entry.owner === leader) this.remove(entry);
+    }
+  }
+
+  /** As `forget`, but it keeps all events of the keys with these hashes, to redo them in order. */
+  forgetExcept(leader: string, before: number, hashes: readonly number[]): void {
+    const kept = new Set(hashes);
+    for (const entry of this.entries) {
+      if (entry.mark.index >= before) return;
+      if (entry.owner === leader && !kept.has(hashOf(entry.message.key))) this.remove(entry);
     }
   }
 

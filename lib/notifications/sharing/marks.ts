@@ -1,3 +1,5 @@
+import { isJoining } from './notes.js';
+
 /** A note's place in the stream of notes and events. Indexes are this member's own. */
 export interface Mark {
   id: string;
@@ -6,6 +8,8 @@ export interface Mark {
 
 /** Enough for any note that is on its way to refer to one that is still known. */
 const MIN_KEPT = 256;
+/** About an hour's. A call that never ends would otherwise have all of them kept. */
+const MAX_KEPT = 15_000;
 
 /** The notes that a member has heard, from its own first one on. */
 export class Marks {
@@ -30,10 +34,12 @@ export class Marks {
   }
 
   forgetBefore(needed: Mark | undefined): void {
-    const keepFrom = Math.min(needed?.index ?? Infinity, (this.last?.index ?? 0) - MIN_KEPT);
+    const last = this.last?.index ?? 0;
+    const keepFrom = Math.min(needed?.index ?? Infinity, last - MIN_KEPT);
     for (const { id, index } of this.byId.values()) {
-      if (index >= keepFrom) return;
-      this.byId.delete(id);
+      if (index >= keepFrom && index > last - MAX_KEPT) return;
+      // Where a member has joined tells which of the kept events it has heard.
+      if (index < keepFrom || !isJoining(id)) this.byId.delete(id);
     }
   }
 }

@@ -215,11 +215,13 @@ export class Member {
 
   private report(): Report {
     const last = this.marks.last!;
+    const open = this.backlog.openKeys();
     return {
       after: last.id,
       epoch: this.leaders.epoch,
       leaders: this.leaders.records,
       checkpoint: (this.backlog.ownStart ?? this.cut ?? last).id,
+      finished: { before: (open.end ?? this.cut ?? last).id, except: open.hashes },
       progress: this.progress,
       isScanning: !!this.context.consumer.isScanning?.(),
       isLeaving: this.isLeaving,
@@ -281,6 +283,8 @@ export class Member {
       const heardAt = marks.get(report.after)?.index ?? -1;
       if (this.cut && !report.isLeaving && heardAt >= this.cut.index) backlog.forget(from);
       else if (checkpoint) backlog.forget(from, checkpoint.index);
+      const { before, except } = report.finished;
+      backlog.forgetExcept(from, marks.get(before)?.index ?? -1, except);
     }
     if (report.proposal) this.adopt(report.proposal, mark.id);
   }

@@ -10,6 +10,8 @@ const reportSchema = v.object({
   leaders: v.array(leaderSchema),
   /** The sender has finished all its events that came before the note with this id. */
   checkpoint: v.string(),
+  /** Up to this later note it has finished the events of all keys but those with these hashes. */
+  finished: v.object({ before: v.string(), except: v.array(v.number()) }),
   /** Its consumer has recorded all before that note, unless `lapses` has risen. */
   progress: v.optional(v.object({ before: v.string(), lapses: v.number() })),
   isScanning: v.boolean(),
@@ -33,6 +35,7 @@ export type Report = v.InferOutput<typeof reportSchema>;
 export type LeaderRecord = v.InferOutput<typeof leaderSchema>;
 
 export const noteId = (from: string, serial: number) => `${from}/${serial}`;
+export const isJoining = (id: string) => id.endsWith('/0');
 
 /** `undefined` for whatever else somebody has published on the channel. */
 export function parseNote(text: string): Note | undefined {
