@@ -227,6 +227,26 @@ describe.each(['standalone', 'Sentinel', 'Cluster'])('%s', (topology) => {
     expect(await after.called()).toEqual(['second']);
   });
 
+  test('one that is due at once has the value of a hash that is read in pages', async () => {
+    const worker = await startWorker();
+    const cart = Object.fromEntries(Array.from({ length: 3000 }, (_, n) => [`item ${n}`, 'tea']));
+    await until(() => !worker.status().scanning);
+
+    await site.client.multi().hset(A, cart).pexpire(A, NEAR_MS).exec();
+
+    expect(await worker.called()).toEqual([cart]);
+  });
+
+  test('one that is due at once has the last value of a key that rests between copies', async () => {
+    const worker = await startWorker();
+    await site.client.set(A, 'x'.repeat(900_000), 'PX', HOUR_MS);
+    expect(await worker.called({ scheduled: 1 })).toEqual([]);
+
+    await site.client.set(A, 'last', 'PX', NEAR_MS);
+
+    expect((await worker.called()).map((value) => value.slice(0, 9))).toEqual(['last']);
+  });
+
   test('PERSIST leaves nothing to cancel, and a TTL after it repeats nothing', async () => {
     const worker = await startWorker();
     await site.client.set(A, 'a', 'PX', NEAR_MS);

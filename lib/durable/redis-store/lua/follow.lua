@@ -12,6 +12,8 @@
 --#include values
 
 local FOLLOWED, NO_ROOM_FOR_DEADLINE, CONFLICT = 0, 3, 4
+-- For how long at most a reminder waits while the client reads its hash.
+local READING_MS = 5000
 
 local g, keys = groupAt(1), { unpack(KEYS, 7) }
 local contents, keepsValue, nearMs = open(g, keys), ARGV[3] == '1', tonumber(ARGV[7])
@@ -30,12 +32,15 @@ local function adopt(key, e, deadline, head, value)
   local isNear = deadline - g.beforeMs - now <= nearMs
   if not e and roomFor(isNear and 'near' or 'deadline') == 0 then return NO_ROOM_FOR_DEADLINE end
   local body, result = e and keepsValue and e.body or '', FOLLOWED
-  if keepsValue and not (e and head == '=') then
+  -- A reminder that a new deadline makes due has no time left for a later reading.
+  local isImminent = isNear and g.beforeMs > 0 and not (e and e.state >= REMINDED)
+  local isMoved, isSent = not e or e.deadline ~= deadline, head ~= '' and head ~= '='
+  if keepsValue and (not e or head ~= '=' or isImminent and isMoved) then
     -- A copy may always take the place of one that is as large, and a small one counts as part of
     -- the deadline.
     local room = roomFor(isNear and 'near' or 'copy') + select(2, copyOf(key, body)) + MAX_INLINE
     local read
-    if head == '' or head == '=' or call('TYPE', key).ok ~= 'hash' then
+    if not isSent or call('TYPE', key).ok ~= 'hash' then
       read, value = readValue(key, room)
     elseif #value <= room then
       read, work = sentBody(head, value), work + #value
@@ -46,10 +51,15 @@ local function adopt(key, e, deadline, head, value)
     -- A copy that cannot be brought up to date any more must not pass for the last value.
     if isNear and result == NO_ROOM then body = '' end
   end
-  if not (e and e.deadline == deadline and e.state % REMINDED == ALIVE and e.body == body) then
+  if isMoved or e.state % REMINDED ~= ALIVE or e.body ~= body then
     roomFor('near')
-    local trace = e and e.deadline == deadline and e.trace or ''
-    put(g, key, e, deadline, text(deadline), ALIVE, body, value, trace)
+    put(g, key, e, deadline, text(deadline), ALIVE, body, value, isMoved and '' or e.trace)
+  end
+  if isImminent and isMoved and result == LARGE_HASH then
+    local readAt = now + math.min(READING_MS, (deadline - now) / 2)
+    schedule(g, { member = key }, text(math.max(deadline, readAt + g.beforeMs)))
+  elseif isImminent and isSent and keepsValue then
+    schedule(g, { member = key }, text(deadline))
   end
   return result
 end
