@@ -62,6 +62,7 @@ it('answers truly for the calls before one that Redis refuses, in the same batch
   const connection = { ...server.connection, username: 'app', password: 'secret' };
   const producer = await startProducer(server, { connection });
   await place(producer, ['order:1', 'order:2'], LATER);
+  await server.call('CONFIG', 'RESETSTAT');
 
   const answers = await Promise.allSettled([
     producer.keys.set('order:3', '', LATER),
@@ -75,6 +76,8 @@ it('answers truly for the calls before one that Redis refuses, in the same batch
     { reason: { code: 'REFUSED' } },
   ]);
   await holds({ groups }, { scheduled: 2 });
+  // A cancel() that is repeated may find that a watcher has taken the entry, and answer false.
+  expect(await server.call('INFO', 'commandstats')).toContain('cmdstat_unlink:calls=1,');
 });
 
 it('lets each call wait its own 10 s for a connection', async () => {

@@ -34,7 +34,7 @@ local keys, groups = { unpack(KEYS, 2 + 5 * groupCount, lastKey) }, {}
 for i = 1, groupCount do
   local g, modes = groupAt(i), ARGV[3 * i + 3]
   g.contents, g.beforeMs = open(g, keys), tonumber(ARGV[3 * i + 2])
-  g.limit = limitOf(g.size, ARGV[3 * i + 1])
+  g.limit = limit or limitOf(g.size, ARGV[3 * i + 1])
   g.adds, g.keepsValue, g.watches = modes:find('a'), modes:find('v'), modes:find('w')
   groups[i] = g
 end

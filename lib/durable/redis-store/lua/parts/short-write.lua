@@ -4,14 +4,19 @@
 --#include copies
 --#include ids
 
+-- The size at which the group is full. The long way goes on with it.
+local limit
+
 if groupCount == 1 and redis.REDIS_VERSION_NUM then
   local records, due, modes = KEYS[2], KEYS[3], ARGV[6]
   local contents = call('HMGET', records, KEYS[1], unpack(KEYS, 7, lastKey))
   local size = tonumber(contents[1]) or 0
-  local limit, keepsValue = limitOf(size, ARGV[4]), string.find(modes, 'v')
+  local keepsValue = string.find(modes, 'v')
+  limit = limitOf(size, ARGV[4])
   local adds, needsReading = string.byte(modes) == 97, keepsValue and string.byte(modes, -1) ~= 119
   local saves, times, saved, drops = { 0, 0, 0, 0 }, { 0, 0 }, 0, nil
 
+  -- A command that Redis refuses must not end the script before the earlier calls are recorded.
   while done < lastKey - 6 do
     local key, old, action, time = KEYS[done + 7], contents[done + 2], ARGV[at], ARGV[at + 1]
     local oldBody, body, result = '', nil, 0
@@ -21,16 +26,17 @@ if groupCount == 1 and redis.REDIS_VERSION_NUM then
       if state ~= ALIVE or deadline < now then break end
     end
     if action == 'cancel' then
-      if not old or call('UNLINK', key) == 0 then break end
+      if not old or redis.pcall('UNLINK', key) ~= 1 then break end
       drops = drops or {}
       drops[#drops + 1] = key
     else
       result, time = deadlineAt(time)
       if result - now <= NEAR_MS then break end
       if action == 'set' and adds and size < limit then
-        call('SET', key, ARGV[at + 3], 'PXAT', time)
+        if redis.pcall('SET', key, ARGV[at + 3], 'PXAT', time).err then break end
         body = keepsValue and sentBody(ARGV[at + 2], ARGV[at + 3]) or ''
-      elseif action == 'expire' and old and not needsReading and call('PEXPIREAT', key, time) == 1 then
+      elseif action == 'expire' and old and not needsReading then
+        if redis.pcall('PEXPIREAT', key, time) ~= 1 then break end
         body = oldBody
       else
         break
