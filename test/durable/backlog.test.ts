@@ -88,7 +88,10 @@ it('retries, cancels and drains on a server that stays out of memory', async () 
     code: 'REFUSED',
     message: expect.stringContaining('out of memory'),
   });
-  expect(await shop.keys.cancel('order:paid')).toBe(true);
+  // What may pass the refusal takes no new key along, though the calls share a batch.
+  const paid = shop.keys.cancel('order:paid');
+  await expect(shop.keys.set('order:new', '', LATER)).rejects.toThrow('out of memory');
+  expect(await paid).toBe(true);
   expect(await shop.keys.expire('order:moved', NOW)).toBe(true);
   expect(await shop.keys.expire('order:poison', NOW)).toBe(true);
   await holds(shop, { dead: 1 });

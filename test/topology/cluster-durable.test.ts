@@ -210,3 +210,16 @@ test('the budget holds for each primary, across its slots', async () => {
   expect(worker.status().state).toBe('up');
   await set(worker, crowded[3]);
 });
+
+test('the budget does not count what another instance has delivered', async () => {
+  const worker = await startWorker({ watch: false });
+  const producer = await startApp({ connection: template(cluster), ledgerBudgetBytes: 50_000 });
+  const keys = names('order:', 90);
+
+  for (const key of keys) {
+    await producer.keys.set(key, 'x'.repeat(4000), { ttlMs: 0 });
+    await until(() => worker.orders.keys().includes(key), { intervalMs: 1 });
+  }
+
+  await expectCalls(worker.orders, keys);
+});

@@ -1,3 +1,4 @@
+import { inFreshContext } from '../../core/context.js';
 import { ignoreRefusal } from '../../core/errors.js';
 import type { Primary } from '../../redis/primary.js';
 import type { Topology } from '../../redis/topology.js';
@@ -9,6 +10,9 @@ const DEFAULT_SHARE = 0.25;
 /** Greater than any size, yet exact in Lua. */
 const NO_LIMIT = 9e15;
 const MEMORY_TRUSTED_MS = 100;
+const SIZES_TRUSTED_MS = 1000;
+/** Other instances fill and drain buckets unseen, so all are read again after this much growth. */
+const DRIFT_SHARE = 1 / 8;
 
 /**
  * How far watching may fill a group's room, and the server's memory. Copies of values stop first,
@@ -39,6 +43,10 @@ export class Budget {
   private usages = new Map<Primary | undefined, Usage>();
   /** The server's memory in use, and the ledger's size at that moment. */
   private readonly memories = new WeakMap<Primary, { used: number; ledger: number; at: number }>();
+  /** Per primary, the ledger's least size since all sizes were read. */
+  private readonly lows = new WeakMap<Primary, number>();
+  private reading: Promise<unknown> | undefined;
+  private readAt = -Infinity;
 
   constructor(
     private readonly topology: Topology,
@@ -48,10 +56,13 @@ export class Budget {
     private readonly fixedLimit: number | undefined,
     /** A group has just used up its room, or has room again. */
     private readonly changed: () => void,
+    /** Records the size of every bucket. */
+    private readonly readSizes: () => Promise<void>,
   ) {}
 
-  get isLimited(): boolean {
-    return this.topology.primaries.some((primary) => this.limitOf(primary) < NO_LIMIT);
+  /** Whether the sizes are recent enough to refuse a write by. */
+  get isFresh(): boolean {
+    return performance.now() - this.readAt < SIZES_TRUSTED_MS;
   }
 
   /** The primaries on which some group has used up its room. */
@@ -107,6 +118,19 @@ export class Budget {
     this.memories.set(primary, { used, ledger: this.usageOf(primary).total, at });
   }
 
+  /** Reads all sizes again if there is a limit. A primary that is silent is not waited for. */
+  async refresh(): Promise<void> {
+    const { primaries, life } = this.topology;
+    if (primaries.every((primary) => this.limitOf(primary) === NO_LIMIT)) return;
+    this.reading ??= inFreshContext(this.readSizes).finally(() => {
+      this.reading = undefined;
+      for (const primary of primaries) this.lows.set(primary, this.usageOf(primary).total);
+    });
+    await life.within(SIZES_TRUSTED_MS, this.reading).finally(() => {
+      this.readAt = performance.now();
+    });
+  }
+
   record(group: string, bucket: number, size: number): void {
     let sizes = this.sizes.get(group);
     if (!sizes) this.sizes.set(group, (sizes = new Map<number, number>()));
@@ -118,6 +142,10 @@ export class Budget {
     const left = this.roomLeft(group, owner, 1);
     this.add(group, owner, growth);
     if (left <= 0 !== left - growth <= 0) this.changed();
+    if (!owner || !this.keys.isSpread || this.reading) return;
+    const [{ total }, low] = [this.usageOf(owner), this.lows.get(owner) ?? 0];
+    if (total < low) this.lows.set(owner, total);
+    else if (total - low > this.limitOf(owner) * DRIFT_SHARE) this.refresh().catch(() => undefined);
   }
 
   /** The buckets in which the group was last seen to have something. */

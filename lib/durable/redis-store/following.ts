@@ -109,7 +109,7 @@ export class Following implements WatchStore {
 
   async hasRoom(primary: Primary, what: 'copy' | 'deadline'): Promise<boolean> {
     const { budget } = this.ledger;
-    await budget.measure(primary);
+    await Promise.all([budget.measure(primary), budget.isFresh || budget.refresh()]);
     return budget.watchRoom(this.handler.group, primary, what, ROOM_MARGIN) > 0;
   }
 

@@ -33,6 +33,7 @@ import { Servers } from './servers.js';
 import { SlotIndex } from './slot-index.js';
 import { countEntries } from './stats.js';
 import { removeGroup, scoresOf, steer } from './steering.js';
+import { readSizes } from './sweep.js';
 import { Upkeep } from './upkeep.js';
 import { type WriteWatch, Writer } from './writer.js';
 
@@ -63,14 +64,15 @@ export class RedisStore implements Store {
     reporter: Reporter,
     private readonly settings: RedisStoreSettings,
   ) {
-    const timeoutMs = settings.writeTimeoutMs;
+    const { writeTimeoutMs: timeoutMs, budgetBytes } = settings;
     const keys = new Keys(namespace, topology.isCluster);
     const servers = new Servers();
     const buckets = new Buckets(topology, servers, reporter, settings);
     const registry = new Registry(topology, keys, buckets);
     const changed = () => reporter.changed();
     const failed = (error: unknown) => this.failed(error);
-    const budget = new Budget(topology, keys, servers, registry, settings.budgetBytes, changed);
+    const read = () => readSizes(this.ledger);
+    const budget = new Budget(topology, keys, servers, registry, budgetBytes, changed, read);
     const lost = () => this.upkeep.sweepSoon();
     const shared = { topology, keys, buckets, registry, timeoutMs, failed };
     const index = topology.isCluster

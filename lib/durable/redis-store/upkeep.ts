@@ -9,7 +9,7 @@ import { storageWarnings } from './servers.js';
 import { SlotIndex } from './slot-index.js';
 import { hasDueWork } from './stats.js';
 import { scoresOf, steer } from './steering.js';
-import { readSizes, repairIndex } from './sweep.js';
+import { repairIndex } from './sweep.js';
 
 const INSPECTION_MS = 1000;
 /** A sweep of a Cluster visits 16,384 buckets. */
@@ -67,7 +67,7 @@ export class Upkeep {
     // A primary that is out of reach just now is no reason to refuse keys of the others.
     await this.checkServers(timeoutMs);
     if (!registry.hasOwn) await registry.announce(timeoutMs);
-    if (budget.isLimited) await readSizes(this.ledger).catch(() => undefined);
+    await budget.refresh().catch(() => undefined);
   }
 
   /** Reads the registry, and if any group is there, what the servers say of themselves. */
@@ -186,7 +186,7 @@ export class Upkeep {
 
   private async sweep(life: Lifetime): Promise<void> {
     const { ledger } = this;
-    if (ledger.budget.isLimited) await readSizes(ledger);
+    await ledger.budget.refresh();
     const { index } = ledger;
     if (!(index instanceof SlotIndex) || !this.settings.isWorker) return;
     await Promise.all(this.takeOwn().map(({ group }) => repairIndex(ledger, index, group, life)));

@@ -79,7 +79,7 @@ export class Writer {
 
   write(write: KeyWrite): Promise<number | undefined> {
     return new Promise((resolve, reject) => {
-      const value = write.action.startsWith('set') ? encodeValue(write.value) : NO_VALUE;
+      const value = isSet(write) ? encodeValue(write.value) : NO_VALUE;
       const giveUpAt = performance.now() + this.ledger.timeoutMs;
       const call = { write, value, giveUpAt, targets: undefined, next: undefined, resolve, reject };
       this.unanswered.add(call);
@@ -126,9 +126,9 @@ export class Writer {
         this.end(call);
         continue;
       }
-      const { key, action } = call.write;
+      const { key } = call.write;
       const targets = keys.isAside(keys.namespace.toServer(key)) ? [] : definitions.targetsOf(key);
-      if (!targets.some(({ adds }) => adds || !action.startsWith('set'))) {
+      if (!targets.some(({ adds }) => adds || !isSet(call.write))) {
         // The group may have been registered since the last reading.
         if (isJustRead) this.end(call).reject(noGroupMatches(toText(key), definitions.patterns));
         else this.sendAgain([call], true);
@@ -153,7 +153,8 @@ export class Writer {
 
   private send(batch: Batch): Promise<unknown> {
     return runBatch(
-      batch.calls,
+      // Out of memory, Redis lets a script that has written go on, so new keys must come first.
+      batch.calls.sort((a, b) => Number(isSet(b.write)) - Number(isSet(a.write))),
       (calls) => this.run(batch, calls),
       (calls, error) => {
         // The script may have added work, so a worker has to look.
@@ -195,6 +196,7 @@ export class Writer {
     }
     if (!topology.isCluster) declared.push(keys.registry);
 
+    const knowsRoom = budget.isFresh;
     const results = await ledger.buckets.write(bucket, WRITE, declared, args, timeLeft(calls));
     if (results.length === 0) return this.sendAgain(calls, true);
     for (const group of groups) budget.record(group, bucket, results.shift()!);
@@ -209,10 +211,16 @@ export class Writer {
     for (const saved of announced.map((group) => ledger.announce(group, bucket, earliest))) {
       isIndexed = (await saved) && isIndexed;
     }
+    const unsure: Call[] = [];
     for (const [at, result] of results.entries()) {
       if (result === NEEDS_VALUE) await this.supplyValue(calls[at]);
+      else if (result === FULL && !knowsRoom) unsure.push(calls[at]);
       else this.answer(calls[at], result, isIndexed, bucket);
     }
+    if (unsure.length === 0) return;
+    // Other instances may have made room since this one last looked.
+    if (!budget.isFresh) await budget.refresh().catch(() => undefined);
+    this.sendAgain(unsure);
   }
 
   private answer(call: Call, result: number, isIndexed: boolean, bucket: number): void {
@@ -289,6 +297,10 @@ export class Writer {
     else this.latest.delete(call.write.key);
     return call;
   }
+}
+
+function isSet({ action }: KeyWrite): boolean {
+  return action === 'set' || action === 'setIfAbsent';
 }
 
 function failureOf({ write: { action, key } }: Call, error: unknown): KeyspaceError {
