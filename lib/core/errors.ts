@@ -82,7 +82,19 @@ export function about(subject: string, error: unknown): KeyspaceError {
 
 /** Handlers can throw anything, even values that cannot become a string. */
 export function messageOf(error: unknown): string {
-  return typeof error === 'string' ? error : (textOf(error, 'message') ?? show(error));
+  if (typeof error === 'string') return error;
+  const message = textOf(error, 'message') ?? show(error);
+  return message || membersOf(error);
+}
+
+/** When a host's addresses all refuse, Node throws an `AggregateError` that has no message. */
+function membersOf(error: unknown): string {
+  try {
+    const members = (error as AggregateError).errors.slice(0, 10);
+    return members.map((member) => textOf(member, 'message') ?? show(member)).join(', ');
+  } catch {
+    return '';
+  }
 }
 
 export function stackOf(error: unknown): string | undefined {

@@ -1,5 +1,5 @@
 import { inspect } from 'node:util';
-import { about, asKeyspaceError, isTransient } from '../../lib/core/errors.js';
+import { about, asKeyspaceError, isTransient, messageOf } from '../../lib/core/errors.js';
 import { checkSupported } from '../../lib/core/server-version.js';
 import { translate } from '../../lib/redis/replies.js';
 
@@ -33,6 +33,14 @@ it.each([
   ['WRONGTYPE Operation against a key', 'REFUSED'],
 ])('%s is %s', (text, code) => {
   expect(translate(reply(text), 'OUTCOME_UNKNOWN').code).toBe(code);
+});
+
+it("an error without a message, as Node's for a refused host, has those of its members", () => {
+  const members = ['::1', '127.0.0.1'].map((host) => new Error(`connect ECONNREFUSED ${host}`));
+  const text = 'connect ECONNREFUSED ::1, connect ECONNREFUSED 127.0.0.1';
+  expect(messageOf(new AggregateError(members))).toBe(text);
+  expect(messageOf(new AggregateError(members, 'all failed'))).toBe('all failed');
+  expect(messageOf(new Error())).toBe('');
 });
 
 it('a server before Redis 6.0 is refused', () => {
