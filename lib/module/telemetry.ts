@@ -1,6 +1,7 @@
 import type { Link, Meter } from '@opentelemetry/api';
 import { Delivery } from '../core/delivery.js';
 import type { DurableHandler, GroupStats } from '../core/durable.js';
+import { isRetryLater } from '../core/handler-errors.js';
 import type { Reporter } from '../core/reporter.js';
 import type { KeyspaceCounters, KeyspaceStatus } from '../core/status.js';
 
@@ -111,10 +112,11 @@ export class Telemetry {
           event.signal.addEventListener('abort', () => end(event.signal.reason));
           try {
             await handler.call(event);
-            if (span.isRecording()) span.end();
           } catch (error) {
-            end(error);
+            if (!isRetryLater(error)) end(error);
             throw error;
+          } finally {
+            if (span.isRecording()) span.end();
           }
         },
       );

@@ -1,6 +1,6 @@
 import { SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
 import { AlwaysOffSampler } from '@opentelemetry/sdk-trace-base';
-import { OnKeyExpired } from '../../lib/index.js';
+import { OnKeyExpired, RetryLater } from '../../lib/index.js';
 import { recorder, startApp } from '../support/app.js';
 import { RedisServer, until } from '../support/index.js';
 import { startTracing } from './sdk.js';
@@ -74,6 +74,14 @@ test('the span of a call that never returns ends at its time-out', async () => {
 
   await until(() => spans().length === 1);
   expect(spans()[0].status.code).toBe(SpanStatusCode.ERROR);
+});
+
+test('a request to wait is no error', async () => {
+  const spans = startTracing();
+  await deliver({}, () => Promise.reject(new RetryLater(3_600_000)));
+
+  await until(() => spans().length === 1);
+  expect(spans()[0].status.code).toBe(SpanStatusCode.UNSET);
 });
 
 test('a call that is not sampled runs and fails as any other', async () => {
