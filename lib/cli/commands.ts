@@ -1,7 +1,7 @@
 import { toBytes } from '../core/bytes.js';
 import { MAX_PAGE_SIZE, type Progress } from '../core/durable.js';
 import { KeyspaceError, show } from '../core/errors.js';
-import { noSuchGroup } from '../core/group-errors.js';
+import { noGroups, noSuchGroup } from '../core/group-errors.js';
 import { entryState, pageSize, parse } from '../core/validation.js';
 import type { RedisEngine } from '../engine/redis-engine.js';
 import type { Options } from './arguments.js';
@@ -73,7 +73,10 @@ async function entries({ engine, options }: Context, group: string): Promise<Res
 
 async function showKey({ engine, options }: Context, key: string): Promise<Result> {
   const query = { key: toBytes(key), limit: MAX_PAGE_SIZE, withValues: options.values };
-  const pages = (await engine.groups.list()).map(async (group) => {
+  const groups = await engine.groups.list();
+  // In the wrong place every key would look as if it had been handled.
+  if (groups.length === 0) throw noGroups();
+  const pages = groups.map(async (group) => {
     const { items } = await engine.groups.entries(group, query);
     return items.map((item) => ({ group, ...item }));
   });

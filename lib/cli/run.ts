@@ -37,5 +37,6 @@ export async function run(args: string[], shell: Shell): Promise<number> {
 function inShellTerms(message: string): string {
   return message
     .replace(/^DurableGroups: /, '')
+    .replace('`prefix` and `keyPrefix`', '--prefix and --key-prefix')
     .replace(/`connection`( or `credentials`)?/g, 'the URL');
 }

@@ -7,6 +7,7 @@ import { table } from './table.js';
 /** A list cuts errors short, and `show` gives them whole. */
 const ERROR_WIDTH = 60;
 const UNKNOWN = '?';
+const NEVER = 'never';
 
 export function nodeTable(nodes: NodeReport[]): string[] {
   return table(nodes, {
@@ -51,7 +52,7 @@ export function entryTable(entries: ListedEntry[]): string[] {
 }
 
 export function entryDetails(entry: ListedEntry & { group: string }): string[] {
-  const when = (date: Date) => `${moment(date)} (${fromNow(date)})`;
+  const when = (date: Date) => (isNever(date) ? NEVER : `${moment(date)} (${fromNow(date)})`);
   const fields = {
     Group: entry.group,
     Key: entry.key,
@@ -95,11 +96,16 @@ function megabytes(bytes: number): string {
 }
 
 /** A deadline can lie beyond the last date that JavaScript has. */
+function isNever(date: Date): boolean {
+  return Number.isNaN(date.getTime());
+}
+
 function moment(date: Date): string {
-  return (date.toJSON() as string | null)?.replace(/\.\d+Z$/, 'Z') ?? 'never';
+  return isNever(date) ? NEVER : date.toISOString().replace(/\.\d+Z$/, 'Z');
 }
 
 function fromNow(date: Date): string {
+  if (isNever(date)) return NEVER;
   const ms = date.getTime() - Date.now();
   return ms > 0 ? `in ${duration(ms)}` : `${duration(-ms)} ago`;
 }

@@ -9,8 +9,14 @@ export function noGroupMatches(key: string, patterns: string[]): KeyspaceError {
 }
 
 export function noSuchGroup(group: string, known: string[]): KeyspaceError {
+  if (known.length === 0) return noGroups();
   const message = `No durable group is named ${show(group)}. Name one of ${show(known)}`;
   return new KeyspaceError('NO_GROUP', message);
+}
+
+export function noGroups(): KeyspaceError {
+  const fix = 'Check the database, `prefix` and `keyPrefix`, or start an app that has a group';
+  return new KeyspaceError('NO_GROUP', `No durable group is registered. ${fix}`);
 }
 
 export function groupInUse(group: string): KeyspaceError {
@@ -30,6 +36,6 @@ export function ledgerFull(limit: number): KeyspaceError {
 }
 
 export function badCursor(cursor: string): KeyspaceError {
-  const message = `cursor must come from the previous page; received ${show(cursor)}`;
+  const message = `cursor must come from the previous page of the same query; received ${show(cursor)}`;
   return new KeyspaceError('INVALID_INPUT', message);
 }

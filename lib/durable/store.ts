@@ -13,6 +13,9 @@ import type { Lifetime } from '../core/lifetime.js';
 /** For how long work that was offered to one worker, or claimed ahead by it, may wait there. */
 export const HOLD_MS = 250;
 
+/** In place of an error, it marks an entry whose handler has so far only thrown `RetryLater`. */
+export const POSTPONED = 'Postponed by RetryLater';
+
 /** One expiry or reminder of one group. Times are milliseconds on the store's clock. */
 export interface Entry {
   id: string;

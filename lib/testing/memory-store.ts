@@ -132,8 +132,8 @@ export class MemoryStore implements Store {
   }
 
   async discard(name: string, selection: Selection): Promise<number> {
-    const stateOf = ({ state, attempts }: MemoryEntry) =>
-      state === 'due' && attempts > 0 ? 'retrying' : state;
+    const stateOf = ({ state, error }: MemoryEntry) =>
+      state === 'due' && error ? 'retrying' : state;
     return this.forEach(name, selection, (group, entry) => group.remove(entry), stateOf);
   }
 

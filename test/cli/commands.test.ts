@@ -55,6 +55,14 @@ test('show tells what became of a key, with the cause of its error', async () =>
   expect((await text('show', 'order:none')).stdout).toContain('No group has an entry');
 });
 
+test("a deadline beyond JavaScript's dates is shown as never", async () => {
+  const { keys, text } = await start();
+  await keys.set('order:far', '', { at: new Date(8.64e15) });
+  await keys.extend('order:far', HOUR_MS);
+  expect((await text('show', 'order:far')).stdout).toMatch(/^Expires +never$/m);
+  expect((await text('entries', 'orders')).stdout).not.toContain('NaN');
+});
+
 test('values are printed only when asked for, and bytes stay exact', async () => {
   const { keys, text, json } = await start();
   for (const command of [
@@ -157,6 +165,8 @@ test('bad input names its cause and changes nothing', async () => {
     [`retry orders ${dead}`, /has no waiting retry with the id/],
     [`replay orders ${scheduled}`, /has no dead letter with the id/],
     [`discard orders ${scheduled}`, /has no dead letter or waiting retry with the id/],
+    ['show order:later --prefix other:', /No durable group is registered.* --prefix/],
+    ['entries orders --prefix other:', /No durable group is registered.* --prefix/],
     ['status --prefix {a}', /prefix must be .*without braces/],
   ];
   for (const [line, cause] of cases) {

@@ -122,7 +122,7 @@ test.each([
     nodes: nodes.map(() => ({ flags: '' })),
     groups: [],
   });
-  expect(await json('show', 'order:1')).toEqual({ items: [] });
+  expect((await shell(['show', 'order:1', '--url', nodes[0].url])).code).toBe(2);
   expect(await state()).toEqual(untouched);
 
   const { app } = await startShop({ connection: target.client({ lazyConnect: true }) });

@@ -1,4 +1,4 @@
-import { OnKeyExpired, OnKeyExpiring, OnKeySet } from '../../lib/index.js';
+import { OnKeyExpired, OnKeyExpiring, OnKeySet, RetryLater } from '../../lib/index.js';
 import { recorder, startApp } from '../support/app.js';
 import { onCleanup, RedisServer, until } from '../support/index.js';
 import { startMetrics } from './sdk.js';
@@ -89,6 +89,33 @@ test('a failing order counts as retrying, and a held one ages', async () => {
   await keys.set('order:held', '', { ttlMs: 0 });
   await until(async () => (await read('backlog.age')) >= 0.2);
   expect(await read('backlog.age')).toBeLessThanOrEqual((Date.now() - setAt + 5) / 1000);
+});
+
+test('only the first call of an entry counts as late', async () => {
+  const collect = startMetrics();
+  const server = await RedisServer.start();
+  const errors = [new RetryLater(0), new Error('no luck')];
+  const orders = durable({ attempts: 1 }, () => errors.length && Promise.reject(errors.shift()));
+  const { keys, groups } = await startApp({ connection: server.url }, [orders]);
+
+  await keys.set('order:1', '', { ttlMs: 0 });
+  await until(async () => (await groups.replay('orders')) === 1);
+  await orders.received(3);
+
+  expect((await collect())['keyspace.lateness'][0].value.count).toBe(1);
+});
+
+test('the work of an instance that has gone ages too', async () => {
+  const server = await RedisServer.start();
+  const orders = durable({ leaseMs: 100 }, () => new Promise(() => {}));
+  const worker = await startApp({ connection: server.url, shutdownTimeoutMs: 1 }, [orders]);
+  const { groups } = await startApp({ connection: server.url }, []);
+  await worker.keys.set('order:1', '', { ttlMs: 0 });
+  await orders.received(1);
+  await worker.app.close();
+
+  await until(async () => (await groups.stats('orders')).oldestDueMs > 50);
+  expect(await groups.stats('orders')).toMatchObject({ due: 1, running: 0 });
 });
 
 test('the lateness of a non-durable expiry has no label', async () => {

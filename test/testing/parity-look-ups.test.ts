@@ -1,4 +1,4 @@
-import { UnrecoverableError } from '../../lib/index.js';
+import { RetryLater, UnrecoverableError } from '../../lib/index.js';
 import { onCleanup, until } from '../support/index.js';
 import { durable, fail, has, HOUR, HOUR_MS, NOW } from './handlers.js';
 import { describeWorlds } from './worlds.js';
@@ -246,6 +246,27 @@ describeWorlds(['memory', 'standalone', 'Cluster'], (start) => {
     expect(orders.events.slice(1)).toMatchObject([{ key: 'order:1', attempt: 1 }]);
   });
 
+  test('what is steered has waited only since then, and can still be discarded', async () => {
+    const orders = durable({}, ({ key }) => {
+      throw key === 'order:dead' ? new UnrecoverableError('never') : new RetryLater(HOUR_MS);
+    });
+    const { keys, groups, ...world } = await start([orders]);
+    for (const id of ['dead', 'later']) await keys.set(`order:${id}`, '', { at: new Date(1000) });
+    await world.reach(() => has(groups, 'orders', { scheduled: 1, retrying: 1, dead: 1 }));
+    await groups.pause('orders');
+
+    const since = (await world.now()) - 1;
+    expect([await groups.retry('orders'), await groups.replay('orders')]).toEqual([1, 1]);
+    await world.reach(() => has(groups, 'orders', { due: 2, paused: true }));
+
+    expect((await groups.stats('orders')).oldestDueMs).toBeLessThan(HOUR_MS);
+    for (const { id, nextAt } of (await groups.entries('orders')).items) {
+      expect(nextAt.getTime()).toBeGreaterThanOrEqual(since);
+      expect(await groups.discard('orders', id)).toBe(1);
+    }
+    expect(await groups.entries('orders')).toEqual({ items: [] });
+  });
+
   test('remove() deletes a group and leaves the others', async () => {
     const { keys, groups } = await start([durable(), durable({ group: 'audit' })], {
       workers: false,
@@ -265,6 +286,7 @@ describeWorlds(['memory', 'standalone', 'Cluster'], (start) => {
     await keys.set('order:1', '', HOUR);
     await reach(() => has(groups, 'orders', { scheduled: 1, dead: 1 }));
     const before = await groups.entries('orders');
+    const { cursor } = await groups.entries('orders', { limit: 1 });
     const refuses = (call, code, text) =>
       expect(call).rejects.toMatchObject({ code, message: expect.stringContaining(text) });
 
@@ -275,6 +297,8 @@ describeWorlds(['memory', 'standalone', 'Cluster'], (start) => {
       [{ state: 'failed' }, 'state must be one of scheduled'],
       [{ cursor: 'x' }, 'cursor must come from the previous page'],
       [{ cursor: '' }, 'cursor must come from the previous page'],
+      [{ cursor, state: 'dead' }, 'cursor must come from the previous page'],
+      [{ cursor, key: 'order:1' }, 'cursor must come from the previous page'],
       [{ limit: 0 }, 'limit must be'],
       [{ key: 1 }, 'key must be a string or a Buffer'],
     ]) {

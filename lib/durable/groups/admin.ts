@@ -9,10 +9,10 @@ import type {
   Progress,
 } from '../../core/durable.js';
 import { show } from '../../core/errors.js';
-import { noSuchGroup } from '../../core/group-errors.js';
+import { badCursor, noSuchGroup } from '../../core/group-errors.js';
 import { invalid } from '../../core/validation.js';
 import { textOfValue } from '../../core/values.js';
-import type { ListedWork, Store } from '../store.js';
+import { type ListedWork, POSTPONED, type Store } from '../store.js';
 
 /** Looks into and steers groups, whichever app they belong to. */
 export class Admin implements GroupAdmin {
@@ -27,13 +27,13 @@ export class Admin implements GroupAdmin {
   }
 
   async entries(group: string, query: EntryQuery) {
-    const page = await this.store.list(await this.known(group), query);
+    const page = await this.page(group, query);
     return { ...page, items: page.items.map((item) => toEntry(item, query.withValues)) };
   }
 
   async deadLetters(group: string, limit: number, cursor?: string): Promise<DeadLetterPage> {
     const query = { state: 'dead', limit, cursor, withValues: true } as const;
-    const page = await this.store.list(await this.known(group), query);
+    const page = await this.page(group, query);
     return { ...page, items: page.items.map(toDeadLetter) };
   }
 
@@ -67,6 +67,16 @@ export class Admin implements GroupAdmin {
     return this.store.remove(group);
   }
 
+  /** A cursor names its kind of query, since under another it would skip or repeat entries. */
+  private async page(group: string, query: EntryQuery) {
+    const { state = 'all', key, cursor } = query;
+    const kind = `${state}${key === undefined ? '' : '-key'}.`;
+    if (cursor !== undefined && !cursor.startsWith(kind)) throw badCursor(cursor);
+    const place = cursor?.slice(kind.length);
+    const page = await this.store.list(await this.known(group), { ...query, cursor: place });
+    return page.cursor === undefined ? page : { ...page, cursor: kind + page.cursor };
+  }
+
   private async known(group: string): Promise<string> {
     const groups = await this.list();
     if (!groups.includes(group)) throw noSuchGroup(group, groups);
@@ -90,7 +100,7 @@ function toEntry(item: ListedWork, withValue = false): ListedEntry {
     expiresAt: new Date(item.deadline),
     nextAt: nextAt === undefined ? undefined : new Date(nextAt),
     attempts: item.attempts + Number(state === 'running'),
-    error: item.error || undefined,
+    error: (item.error !== POSTPONED && item.error) || undefined,
     ...(withValue && { value: textOfValue(value), valueBuffer: value }),
   };
 }

@@ -121,7 +121,8 @@ export class Calls {
 
     const Event = handler.beforeMs > 0 ? Reminder : Expiry;
     const event = new Event(work, db, params, handler.value ? work.value : undefined);
-    if (work.attempts === 0) {
+    // After `RetryLater` or a replay there is no attempt to count, but there is an error.
+    if (work.attempts === 0 && !work.error) {
       reporter.lateness?.(handler.beforeMs - this.queue.timeLeft(work), handler.group);
     }
     const call = { lease, event, startedAt };

@@ -1,7 +1,7 @@
 import { type DurableHandler, MAX_ERROR_LENGTH, retryDelay } from '../../core/durable.js';
 import { messageOf } from '../../core/errors.js';
 import { isRetryLater, isUnrecoverable } from '../../core/handler-errors.js';
-import type { Outcome, Work } from '../store.js';
+import { type Outcome, POSTPONED, type Work } from '../store.js';
 
 const MAX_CAUSES = 5;
 
@@ -23,7 +23,9 @@ export function afterThrow(
   thrown: unknown,
   jitter: number,
 ): Outcome {
-  if (isRetryLater(thrown)) return { next: 'retrying', delayMs: Math.ceil(thrown.ms) };
+  if (isRetryLater(thrown)) {
+    return { next: 'retrying', delayMs: Math.ceil(thrown.ms), error: work.error || POSTPONED };
+  }
   const attempt = work.attempts + 1;
   const error = describe(thrown);
   if (attempt >= attempts || isUnrecoverable(thrown)) return { next: 'dead', isSpent: true, error };

@@ -7,10 +7,15 @@ if dueCount > 0 then oldest = tonumber(call('ZRANGE', due, '0', '0', 'WITHSCORES
 if call('EXISTS', leases, aside) == 0 then return { all - dueCount, 0, dueCount, 0, 0, oldest } end
 
 local running = call('ZCOUNT', leases, ARGV[1], '+inf')
+local lapsed = call('ZCARD', leases) - running
+if lapsed > 0 then
+  local since = call('ZRANGE', leases, '0', '0', 'WITHSCORES')[2] + ARGV[2] - ARGV[1]
+  if dueCount == 0 or since < oldest then oldest = since end
+end
 return {
   all - dueCount,
   call('ZCOUNT', aside, ARGV[1], '+inf'),
-  dueCount + call('ZCARD', leases) - running,
+  dueCount + lapsed,
   running,
   call('ZCOUNT', aside, '-20000000000000', '(0'),
   oldest,

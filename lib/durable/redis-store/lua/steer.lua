@@ -14,7 +14,8 @@ local contents = open(g, members)
 local function scoreOf(e)
   local score = tonumber(call('ZSCORE', g.aside, e.member))
   if score and (score < 0 or score >= now) then return score end
-  return ARGV[2] == 'discard' and e.attempts > 0 and not call('ZSCORE', g.leases, e.member) and now
+  local wasCalled = e.attempts > 0 or e.failure ~= ''
+  return ARGV[2] == 'discard' and wasCalled and not call('ZSCORE', g.leases, e.member) and now
 end
 
 local function steer(e)
@@ -25,7 +26,9 @@ local function steer(e)
     remove(g, e)
   else
     if score < 0 then e.attempts = 0 end
-    requeue(g, e, math.min(e.deadline, now + beforeMs - 1))
+    -- As a retry whose time has just come, so that the backlog is no older for it.
+    call('ZADD', g.aside, text(now - 1), e.member)
+    requeue(g, e, now - 1 + beforeMs)
   end
   return 1
 end
