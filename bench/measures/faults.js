@@ -85,7 +85,7 @@ const floodTrial = (count, frozenMs) => async (server) => {
   const contender = await Contender.start('module', server, { mode: 'durable' });
   await contender.scanned();
   if (frozenMs) process.kill(contender.pid, 'SIGSTOP');
-  await fillKeys(server.admin, count, { prefix: 'order:', ttlMs: 3000 });
+  await fillKeys(server.admin, count, { prefix: 'order:', value: '{}', ttlMs: 3000 });
   await sleep(frozenMs);
   if (frozenMs) process.kill(contender.pid, 'SIGCONT');
   let [last, now] = ['', 'none'];
