@@ -1,5 +1,5 @@
 import type { HandlerFailure } from '../core/events.js';
-import { type EventStore, MemoryBudget } from '../core/memory-budget.js';
+import type { EventStore, MemoryBudget } from '../core/memory-budget.js';
 import type { Reporter } from '../core/reporter.js';
 import type { QueueStatus } from '../core/status.js';
 import { type Handler, HandlerQueue, type QueueOwner } from './handler-queue.js';
@@ -18,7 +18,7 @@ export class Queues implements QueueOwner, EventStore {
 
   constructor(
     private readonly reporter: Pick<Reporter, 'failure' | 'gap' | 'changed'>,
-    private readonly budget = new MemoryBudget(Infinity),
+    private readonly budget: MemoryBudget,
   ) {
     budget.register(this);
   }

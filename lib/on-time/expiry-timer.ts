@@ -1,5 +1,5 @@
 import { type Bytes, toArgument } from '../core/bytes.js';
-import { hasCode, messageOf } from '../core/errors.js';
+import { asKeyspaceError, hasCode, messageOf, stackOf } from '../core/errors.js';
 import { DEADLINE_EVENTS, REMOVALS } from '../core/event-types.js';
 import type { MemoryBudget } from '../core/memory-budget.js';
 import type { Namespace } from '../core/namespace.js';
@@ -110,6 +110,11 @@ export class ExpiryTimer {
       await this.keepScanning(connection, period, hearsDeadlines);
     } catch (error) {
       this.warnIfRefused(error);
+      const { code, cause } = asKeyspaceError(error);
+      if (code === 'INTERNAL') {
+        const effect = 'The scan for deadlines has failed, so expiries may be late';
+        this.context.reporter.warnOnce(`${effect}: ${stackOf(cause)}`);
+      }
       firstScan.end();
     }
   }

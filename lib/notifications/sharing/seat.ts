@@ -27,7 +27,7 @@ type Item = Message | { type: 'note'; text: string };
 
 /** One job on one primary, through all the connections to it: each gets a new member. */
 export class Seat {
-  /** Why the server does not let it take part. */
+  /** Why it cannot take part: the server's refusal, or a fault of the module's own. */
   refusal: KeyspaceError | undefined;
   private refusedAt = 0;
   private readonly consumer: Consumer;
@@ -107,7 +107,7 @@ export class Seat {
         return;
       } catch (cause) {
         const error = asKeyspaceError(cause);
-        if (!isTransient(error) && job.mayRepeat) return this.goSolo();
+        if (job.mayRepeat && !isTransient(error) && error.code !== 'INTERNAL') return this.goSolo();
         if (!this.refusal) this.refusedAt = Date.now();
         if (!isTransient(error) && !isOutOfMemory(error)) this.refusal = error;
         this.context.changed();

@@ -48,6 +48,7 @@ export class Sharing {
     return [...this.nodes].flatMap(([subscriber, { seats }]) =>
       seats.flatMap(({ refusal }, at) => {
         if (!refusal) return [];
+        if (refusal.code === 'INTERNAL') return subscriber.primary.describe(refusal);
         const { interests } = this.jobs[at];
         const channel = show(toText(this.channelOf(this.jobs[at], subscriber)));
         const message =
