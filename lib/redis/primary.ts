@@ -41,6 +41,7 @@ export class Primary {
   confirmedAt = 0;
   private silentSockets = 0;
   private runId: string | undefined;
+  private readonly sparing = new WeakSet<Connection>();
   private readonly updated = new Signal();
   private otherDbs = new Map<number, Promise<Connection>>();
 
@@ -109,6 +110,13 @@ export class Primary {
     if (db === this.context.source.db) return main;
     if (!this.otherDbs.has(db)) this.otherDbs.set(db, this.connectBeside(main, db));
     return this.otherDbs.get(db)!;
+  }
+
+  /** Says whether the next commands on `connection` count as uses of their keys, for eviction. */
+  countUses(isCounted: boolean): void {
+    const { connection } = this;
+    if (!connection || !this.sparing.has(connection)) return;
+    connection.send('client', ['no-touch', isCounted ? 'off' : 'on']).catch(() => undefined);
   }
 
   /** Throws, and ends the connection, if the server is not what it should be. */
@@ -255,7 +263,8 @@ export class Primary {
   /** So that the module's reads do not count as uses of a key when Redis picks one to evict. */
   private async spareIdleTimes(connection: Connection): Promise<void> {
     if (!hasNoTouch(this.server)) return;
-    await connection.send('client', ['no-touch', 'on']).catch(ignoreRefusal);
+    const reply = await connection.send('client', ['no-touch', 'on']).catch(ignoreRefusal);
+    if (reply) this.sparing.add(connection);
   }
 
   private waitOutStalls(connection: Connection): void {

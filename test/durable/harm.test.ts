@@ -143,9 +143,31 @@ describe('what watching writes', () => {
 });
 
 // The count of uses shows the same as the idle time, and needs no waiting.
-(serverVersion.atLeast('7.2') ? it : it.skip)('does not count as a use of a key', async () => {
+function startCounting() {
   const config = { 'maxmemory-policy': 'volatile-lfu', 'lfu-log-factor': 0, 'lfu-decay-time': 0 };
-  const server = await RedisServer.start({ args: toArgs(config) });
+  return RedisServer.start({ args: toArgs({ ...config, maxmemory: MAXMEMORY }) });
+}
+
+it('counts each call of ExpiringKeys as a use of its key', async () => {
+  const server = await startCounting();
+  const { keys } = await startScanned(server);
+  const uses = () => server.call('OBJECT', 'FREQ', 'order:1');
+  await keys.set('order:1', '', LATER);
+
+  for (const call of [
+    () => keys.set('order:1', '', LATER),
+    () => keys.expire('order:1', LATER),
+    () => keys.extend('order:1', 1),
+    () => keys.get('order:1'),
+  ]) {
+    const before = await uses();
+    await call();
+    expect(await uses()).toBeGreaterThan(before);
+  }
+});
+
+(serverVersion.atLeast('7.2') ? it : it.skip)('does not count as a use of a key', async () => {
+  const server = await startCounting();
   const fields = (count) => Array.from({ length: 2 * count }, (_, n) => n);
   await server.call('SET', 'order:string', SESSION);
   await server.call('HSET', 'order:hash', ...fields(10));
@@ -156,7 +178,15 @@ describe('what watching writes', () => {
   const before = await uses();
 
   await (await startScanned(server)).app.close();
-  await holds(await startScanned(server), { scheduled: names.length });
+  const shop = await startScanned(server);
+  await holds(shop, { scheduled: names.length });
+  await shop.keys.set('order:own', '', LATER);
+  await shop.keys.get('order:own');
+  await server.call('SET', 'order:later', SESSION, 'EX', 3600);
+  await server.call('SET', 'unwatched', SESSION, 'EX', 3600);
+  await holds(shop, { scheduled: names.length + 2 });
 
+  const unread = await server.call('OBJECT', 'FREQ', 'unwatched');
+  expect(await server.call('OBJECT', 'FREQ', 'order:later')).toBe(unread);
   expect(await uses()).toEqual(before);
 });

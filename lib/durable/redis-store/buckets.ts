@@ -77,6 +77,19 @@ export class Buckets {
     );
   }
 
+  /** What `send` sends at once is the app's own use of its keys, which keeps them from eviction. */
+  asUse<Result>(targets: { bucket: number }[], send: () => Result): Result {
+    const { topology, servers } = this;
+    const primaries = topology.primaries.filter(
+      (each) =>
+        servers.evictsByUse(each) && targets.some(({ bucket }) => topology.owner(bucket) === each),
+    );
+    for (const primary of primaries) primary.countUses(true);
+    const result = send();
+    for (const primary of primaries) primary.countUses(false);
+    return result;
+  }
+
   private inTime<Reply>(reply: Promise<Reply>, ms: number, code: TimeoutCode): Promise<Reply> {
     return new Promise((resolve, reject) => {
       const fail = () => reject(timedOut(code, this.settings.writeTimeoutMs));

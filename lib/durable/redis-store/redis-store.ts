@@ -136,7 +136,7 @@ export class RedisStore implements Store {
     try {
       if (migration.isUnderWay) await migration.bring(groups, bucket, [key]);
       const [deadline, body, bytes] = await buckets.read(bucket, (to) =>
-        READ.run(to, declared, []),
+        buckets.asUse([{ bucket }], () => READ.run(to, declared, [])),
       );
       if (deadline === undefined) return undefined;
       if (!body) return { deadline, value: (await readLargeHash(this.ledger, key)).value };

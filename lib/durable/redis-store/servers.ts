@@ -1,24 +1,17 @@
 import { ignoreRefusal, KeyspaceError, show } from '../../core/errors.js';
 import type { Connection } from '../../redis/connection.js';
 import type { Primary } from '../../redis/primary.js';
+import type { EvictionFacts } from '../watch/watch-store.js';
 
 const SAFE_POLICY = /^(noeviction|volatile-\w+)$/;
 /** A healthy replica answers every second. */
 const MAX_LAG_S = 2;
 
 /** How a server keeps data. What it will not tell is absent. */
-export interface ServerFacts {
-  maxmemory?: number;
-  policy?: string;
+export interface ServerFacts extends EvictionFacts {
   hasAof?: boolean;
-  runId?: string;
   /** The replicas that are online and answer. */
   replicas?: number;
-  evictedKeys?: number;
-  /** Counts that fall only when the statistics are reset. */
-  counts?: Record<string, number>;
-  /** Changes when the statistics are reset, and when keys arrive from another node. */
-  statsMark: string;
 }
 
 export function infoField(info: string | undefined, field: string): string | undefined {
@@ -98,6 +91,12 @@ export class Servers {
     const facts = this.factsOf(primary);
     const problem = facts && evictionProblem(facts);
     return problem && primary?.describe(problem);
+  }
+
+  /** Whether it may pick the keys to evict by how they were used. */
+  evictsByUse(primary: Primary): boolean {
+    const { maxmemory, policy = 'lru' } = this.factsOf(primary) ?? {};
+    return maxmemory !== 0 && (policy.endsWith('lru') || policy.endsWith('lfu'));
   }
 
   /** False until the server behind this connection has been asked: it may be a new one. */

@@ -96,7 +96,7 @@ export class Writer {
   }
 
   private async flush(calls: Call[], mustRead: boolean): Promise<void> {
-    const { registry, topology } = this.ledger;
+    const { registry, topology, buckets } = this.ledger;
     if (!mustRead && registry.isKnown && !registry.isFresh) await registry.renew();
     if (registry.revision !== this.preparedFor && this.hooks.isPrepared()) {
       this.preparedFor = registry.revision;
@@ -110,7 +110,8 @@ export class Writer {
         return this.giveUp(calls, error);
       }
     }
-    const sent = this.batch(calls, !isTrusted).map((batch) => this.send(batch));
+    const batches = this.batch(calls, !isTrusted);
+    const sent = buckets.asUse(batches, () => batches.map((batch) => this.send(batch)));
     for (const { connection } of topology.primaries) connection?.flush();
     await Promise.all(sent);
   }

@@ -49,7 +49,9 @@ export interface EvictionFacts {
   policy?: string;
   runId?: string;
   evictedKeys?: number;
+  /** Counts that fall only when the statistics are reset. */
   counts?: Record<string, number>;
+  /** Changes when the statistics are reset, and when keys arrive from another node. */
   statsMark: string;
 }
 
