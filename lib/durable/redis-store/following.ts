@@ -1,4 +1,4 @@
-import { chunksOf } from '../../core/batcher.js';
+import { chunksOf, groupBy } from '../../core/batcher.js';
 import { type Bytes, toArgument } from '../../core/bytes.js';
 import type { DurableHandler } from '../../core/durable.js';
 import { KeyspaceError } from '../../core/errors.js';
@@ -247,13 +247,4 @@ function toFinding(
     start,
   };
   return { result: 'conflict', conflict };
-}
-
-function groupBy<Item>(items: Item[], keyOf: (item: Item) => number): Map<number, Item[]> {
-  const groups = new Map<number, Item[]>();
-  for (const item of items) {
-    const key = keyOf(item);
-    if (!groups.get(key)?.push(item)) groups.set(key, [item]);
-  }
-  return groups;
 }

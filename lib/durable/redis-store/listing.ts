@@ -1,4 +1,4 @@
-import { chunksOf } from '../../core/batcher.js';
+import { chunksOf, groupBy } from '../../core/batcher.js';
 import { type Bytes, toArgument, toBytes } from '../../core/bytes.js';
 import type { EntryQuery, EntryState } from '../../core/durable.js';
 import { badCursor } from '../../core/group-errors.js';
@@ -91,8 +91,7 @@ async function describe(
 ): Promise<(ListedWork | undefined)[]> {
   const { beforeMs } = registry.definitions.settingsOf(group);
   const items = members.map((): ListedWork | undefined => undefined);
-  const byBucket = new Map<number, number[]>();
-  members.forEach(({ bucket }, at) => byBucket.set(bucket, [...(byBucket.get(bucket) ?? []), at]));
+  const byBucket = groupBy([...members.keys()], (at) => members[at].bucket);
 
   const read = async (bucket: number, positions: number[]): Promise<void> => {
     const args = [Number(withValues), ...positions.map((at) => toArgument(members[at].member))];

@@ -7,7 +7,7 @@ import type { Keys } from './keys.js';
 // The counterpart of lua/parts/record.lua and entries.lua. docs/ledger.md has the bytes.
 
 /** What became of an entry's key. */
-export const FATES = ['alive', 'evicted', 'expired', 'doubt'] as const;
+const FATES = ['alive', 'evicted', 'expired', 'doubt'] as const;
 const REMINDED = 4;
 
 /** The scores in `aside` of dead letters, and of those among them that no pattern matched. */

@@ -11,7 +11,7 @@ import type { Keys } from './keys.js';
 import { ANNOUNCE, REVISE } from './scripts.js';
 
 /** Raise it, with a migration, whenever what docs/ledger.md describes changes. */
-export const FORMAT = 2;
+const FORMAT = 2;
 
 /** Three missed announcements. */
 const WORKER_ALIVE_MS = 15_000;

@@ -1,6 +1,6 @@
+import { groupBy } from '../../../core/batcher.js';
 import { KeyspaceError } from '../../../core/errors.js';
 import type { Lifetime } from '../../../core/lifetime.js';
-import type { Primary } from '../../../redis/primary.js';
 import { Lane } from './lane.js';
 import type { Context } from './moves.js';
 
@@ -16,11 +16,7 @@ export class Pass {
     private readonly context: Context,
     private readonly life: Lifetime,
   ) {
-    const byOwner = new Map<Primary | undefined, number[]>();
-    for (const bucket of context.keys.allBuckets()) {
-      const owner = context.topology.owner(bucket);
-      if (!byOwner.get(owner)?.push(bucket)) byOwner.set(owner, [bucket]);
-    }
+    const byOwner = groupBy(context.keys.allBuckets(), (bucket) => context.topology.owner(bucket));
     this.lanes = [...byOwner.values()].map((buckets) => new Lane(context, buckets, life));
   }
 

@@ -36,8 +36,7 @@ local function store(stage, time, key, id, deadline, state, head, value, attempt
     if e.deadline >= now then return end
     stage = 'queued'
   end
-  local copy = copyOf(key, e.body)
-  if copy and call('HINCRBY', BASE, '#' .. copy, '1') == 1 then call('HSET', BASE, copy, value) end
+  replaceCopy(key, '', e.body, value)
   if stage ~= 'pending' then
     nameById(g, e)
     e.state, e.attempts, e.losses, e.failure = EXPIRED, tonumber(attempts), tonumber(losses), failure
