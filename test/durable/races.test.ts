@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { RedisServer, TcpProxy, until } from '../support/index.js';
+import { RedisServer, serverVersion, TcpProxy, until } from '../support/index.js';
 import { Instance } from '../support/instance.js';
 import {
   drained,
@@ -56,29 +56,33 @@ it('keeps the deadline of expire() when an earlier expiry of the key is heard la
   expect(lagging.events).toEqual([]);
 });
 
-it('answers truly for the calls before one that Redis refuses, in the same batch', async () => {
-  const { groups } = await startUnattended(server);
-  await server.call('ACL', 'SETUSER', 'app', 'on', '>secret', '~*', '&*', '+@all', '-pexpireat');
-  const connection = { ...server.connection, username: 'app', password: 'secret' };
-  const producer = await startProducer(server, { connection });
-  await place(producer, ['order:1', 'order:2'], LATER);
-  await server.call('CONFIG', 'RESETSTAT');
+// Before Redis 7.0, set() needs PEXPIREAT too.
+(serverVersion.atLeast('7.0') ? it : it.skip)(
+  'answers truly for the calls before one that Redis refuses, in the same batch',
+  async () => {
+    const { groups } = await startUnattended(server);
+    await server.call('ACL', 'SETUSER', 'app', 'on', '>secret', '~*', '&*', '+@all', '-pexpireat');
+    const connection = { ...server.connection, username: 'app', password: 'secret' };
+    const producer = await startProducer(server, { connection });
+    await place(producer, ['order:1', 'order:2'], LATER);
+    await server.call('CONFIG', 'RESETSTAT');
 
-  const answers = await Promise.allSettled([
-    producer.keys.set('order:3', '', LATER),
-    producer.keys.cancel('order:1'),
-    producer.keys.expire('order:2', LATER),
-  ]);
+    const answers = await Promise.allSettled([
+      producer.keys.set('order:3', '', LATER),
+      producer.keys.cancel('order:1'),
+      producer.keys.expire('order:2', LATER),
+    ]);
 
-  expect(answers).toMatchObject([
-    { status: 'fulfilled' },
-    { value: true },
-    { reason: { code: 'REFUSED' } },
-  ]);
-  await holds({ groups }, { scheduled: 2 });
-  // A cancel() that is repeated may find that a watcher has taken the entry, and answer false.
-  expect(await server.call('INFO', 'commandstats')).toContain('cmdstat_unlink:calls=1,');
-});
+    expect(answers).toMatchObject([
+      { status: 'fulfilled' },
+      { value: true },
+      { reason: { code: 'REFUSED' } },
+    ]);
+    await holds({ groups }, { scheduled: 2 });
+    // A cancel() that is repeated may find that a watcher has taken the entry, and answer false.
+    expect(await server.call('INFO', 'commandstats')).toContain('cmdstat_unlink:calls=1,');
+  },
+);
 
 it('lets each call wait its own 10 s for a connection', async () => {
   await startUnattended(server);
