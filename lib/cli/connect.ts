@@ -29,6 +29,7 @@ export async function connect(
     given.sentinel === undefined ? await direct(server) : bySentinel(server, given.sentinel, env);
   const options = resolveOptions({ connection, prefix: given.prefix, workers: false });
   const ignore = () => undefined;
+  const warned = new Set<string>();
   return new RedisEngine({
     options,
     db: resolveConnection(connection).db,
@@ -41,7 +42,10 @@ export async function connect(
       dropped: ignore,
       changed: ignore,
       log: ignore,
-      warnOnce: warn,
+      warnOnce(message) {
+        if (!warned.has(message)) warn(message);
+        warned.add(message);
+      },
     },
     keepsFormat: true,
     durableHandlers: () => [],

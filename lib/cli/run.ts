@@ -18,7 +18,9 @@ export async function run(args: string[], shell: Shell): Promise<number> {
       return 0;
     }
     const { command, operands, options } = line;
-    const engine = await connect(options, shell.env, (warning) => terminal.warn(warning));
+    const engine = await connect(options, shell.env, (warning) =>
+      terminal.warn(inShellTerms(warning)),
+    );
     const result = await command
       .run({ engine, options, progress: (count) => terminal.progress(count) }, ...operands)
       .finally(() => engine.close());
@@ -38,5 +40,6 @@ function inShellTerms(message: string): string {
   return message
     .replace(/^DurableGroups: /, '')
     .replace('`prefix` and `keyPrefix`', '--prefix and --key-prefix')
+    .replace(', or pass waitForReplicas: false', '')
     .replace(/`connection`( or `credentials`)?/g, 'the URL');
 }

@@ -94,6 +94,19 @@ test('a Cluster is found from one node, and a node that is down is named', async
   expect([code, stderr]).toEqual([1, expect.stringContaining(addresses[0])]);
 });
 
+test("a warning comes once, however many primaries give cause, and in a shell's terms", async () => {
+  const cluster = await RedisCluster.start({ nodeTimeoutMs: 30_000 });
+  const { keys, reaches } = await startShop({ connection: { cluster: cluster.seeds } });
+  for (let id = 0; id < 9; id++) await keys.set(`order:dead${id}`, '', { ttlMs: 0 });
+  await reaches({ dead: 10 });
+  const rules = ['on', '>secret', '~*', '+@all', '-wait', '-info'];
+  for (const node of cluster.nodes) await node.call('ACL', 'SETUSER', 'ops', ...rules);
+
+  const url = cluster.nodes[0].url.replace('//', '//ops:secret@');
+  const { code, stderr } = await shell(['discard', 'orders', '--yes', '--url', url]);
+  expect([code, stderr]).toEqual([0, expect.stringMatching(/^WAIT is refused.*Allow \+wait\n$/)]);
+});
+
 test('a server that is down fails with its address', async () => {
   const server = await RedisServer.start({ password });
   await server.kill();
