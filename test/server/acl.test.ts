@@ -30,9 +30,9 @@ function rulesOf(user) {
   return serverVersion.atLeast('7.0') ? rules : rules.replace(' +pexpiretime', '');
 }
 
-/** The rules in the first column of the page's table of optional grants. */
-const optionalRules = [...page.matchAll(/^\| `([+&~].+?)` /gm)]
-  .map(([, rules]) => rules.replaceAll('\\|', '|'))
+/** The rules in the page's list of optional grants. */
+const optionalRules = [...page.matchAll(/^- `([+&~].+?)`: /gm)]
+  .map(([, rules]) => rules)
   .filter((rules) => rules !== '+client|no-touch' || serverVersion.atLeast('7.2'))
   .join(' ');
 
