@@ -12,7 +12,7 @@ export interface Identity {
   runId?: string;
 }
 
-/** Asks with `HELLO`, which no ACL can deny. */
+/** Asks with `HELLO`, which no ACL can deny from Redis 6.2 on. */
 export async function readRole(connection: Connection): Promise<Identity> {
   const reply = await connection.send<string[]>('hello', [2]).catch(ignoreRefusal);
   if (!reply) return { isReplica: false };

@@ -1,4 +1,5 @@
 import { RedisServer, serverVersion, until } from '../support/index.js';
+import { itFrom } from '../support/versions.js';
 import {
   bringForward,
   drained,
@@ -49,7 +50,7 @@ describe("another client's key, while an instance listens", () => {
   it.each([
     ['DEL', 'order:1'],
     ['UNLINK', 'order:1'],
-    ['GETDEL', 'order:1'],
+    ...(serverVersion.atLeast('6.2') ? [['GETDEL', 'order:1']] : []),
     ['PERSIST', 'order:1'],
     ['SET', 'order:1', 'no TTL'],
     ['RENAME', 'order:1', 'archive:1'],
@@ -60,7 +61,7 @@ describe("another client's key, while an instance listens", () => {
     expect(await deliveredAfterExpiring()).toEqual([]);
   });
 
-  it('follows RENAME and COPY', async () => {
+  itFrom('6.2')('follows RENAME and COPY', async () => {
     await other.rename('order:1', 'order:2');
     await other.copy('order:2', 'order:3');
     await heardAll(server);

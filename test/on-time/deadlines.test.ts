@@ -4,6 +4,7 @@ import { OnKeyExpired, OnKeySet } from '../../lib/index.js';
 import { recorder, startApp } from '../support/app.js';
 import { onCleanup, until } from '../support/index.js';
 import { callsOf, startLazyServer, timeOf } from '../support/lazy-server.js';
+import { itFrom } from '../support/versions.js';
 
 const HOUR_MS = 3_600_000;
 
@@ -48,7 +49,7 @@ describe.each(['Kg$x', 'Eg$x'])('with the flags %s', (flags) => {
     expect(await callsOf(server, 'pttl')).toBeLessThan(1000);
   });
 
-  it('every way to give a TTL counts', async () => {
+  itFrom('6.2')('every way to give a TTL counts', async () => {
     await start();
     await server.call('SET', 'source', 'x');
     const dump = await server.admin.dumpBuffer('source');

@@ -6,6 +6,7 @@ import { loadLedger } from '../durable/format-1/ledgers.js';
 import { snapshot } from '../durable/shop.js';
 import { recorder, startApp } from '../support/app.js';
 import { RedisCluster, RedisSentinelSet, serverVersion, until } from '../support/index.js';
+import { itFrom } from '../support/versions.js';
 import {
   asUser,
   durableOrders,
@@ -34,6 +35,7 @@ function rulesOf(user) {
 const optionalRules = [...page.matchAll(/^- `([+&~].+?)`: /gm)]
   .map(([, rules]) => rules)
   .filter((rules) => rules !== '+client|no-touch' || serverVersion.atLeast('7.2'))
+  .concat(serverVersion.atLeast('6.2') ? [] : '+hello')
   .join(' ');
 
 const commandsIn = (rules) => [...rules.matchAll(/\+(\w+)/g)].map(([, name]) => name);
@@ -47,7 +49,8 @@ async function refusedCommands(server) {
 
 /** All that was refused must be something that the module can do without. */
 async function expectOnlyOptionalRefused(server) {
-  const optional = commandsIn(optionalRules);
+  // Only Redis 6.0 can refuse `HELLO`.
+  const optional = [...commandsIn(optionalRules), 'hello'];
   const refused = await refusedCommands(server);
   expect(refused.filter((name) => !optional.includes(name))).toEqual([]);
 }
@@ -169,7 +172,7 @@ it('serves plain and durable handlers on Cluster', async () => {
   for (const node of cluster.nodes) await expectOnlyOptionalRefused(node);
 });
 
-it("follows a Sentinel's switch", async () => {
+itFrom('6.2')("follows a Sentinel's switch", async () => {
   const set = await RedisSentinelSet.start({ args: [`--${SETTING}`, 'Egx'], downAfterMs: 30_000 });
   for (const node of set.nodes) await asUser(node, rulesOf('on-time'));
   const [sentinel] = set.sentinels;

@@ -1,7 +1,7 @@
 import { beforeAll, describe, expect, it } from '@jest/globals';
 import { OnKeyChanged, OnKeyEvent, OnKeyEvicted, OnKeyExpired, OnKeySet } from '../../lib/index.js';
 import { recorder, startApp } from '../support/app.js';
-import { serverVersion, until } from '../support/index.js';
+import { ALL_CHANNELS, serverVersion, until } from '../support/index.js';
 import {
   bootError,
   durableOrders,
@@ -43,7 +43,7 @@ const lacking = (value, letters, fix) =>
 
 /** A user whose every `CONFIG SET` is refused and logged, even one that would change nothing. */
 async function watchWrites() {
-  const user = ['ACL', 'SETUSER', 'reader', 'reset', 'on', 'nopass', '~*', '&*', '+@all'];
+  const user = ['ACL', 'SETUSER', 'reader', 'reset', 'on', 'nopass', '~*', ...ALL_CHANNELS, '+@all'];
   await server.call(...user, '-config', '+config|get');
   await server.call('ACL', 'LOG', 'RESET');
   return {
@@ -207,7 +207,7 @@ describe('a value that is not enough', () => {
   });
 
   it("stay where they cannot be probed under 'merge'", async () => {
-    const rules = ['reset', 'on', 'nopass', '&*', '+@all'];
+    const rules = ['reset', 'on', 'nopass', ...ALL_CHANNELS, '+@all'];
     await server.call('ACL', 'SETUSER', 'keyless', ...rules);
     const connection = { ...server.connection, username: 'keyless', password: 'any' };
     await startWith(`KEA${hidden}`, { connection, configure: 'merge' }, [misses()]);

@@ -2,6 +2,7 @@ import { expect, it } from '@jest/globals';
 import { OnKeySet } from '../../lib/index.js';
 import { recorder, startApp } from '../support/app.js';
 import { RedisServer, TcpProxy, until } from '../support/index.js';
+import { itFrom } from '../support/versions.js';
 import {
   asUser,
   durableOrders,
@@ -124,7 +125,7 @@ it('stays down while the server is back but sends nothing', async () => {
   await expectExpiry(server, handler);
 });
 
-it('stays down while its channels are revoked', async () => {
+itFrom('6.2')('stays down while its channels are revoked', async () => {
   const server = await startServer('KEA');
   const handler = orders();
   const app = await startObserved({ connection: await asUser(server, '~* &* +@all') }, [handler]);

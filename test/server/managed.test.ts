@@ -2,6 +2,7 @@ import { describe, expect, it } from '@jest/globals';
 import { OnKeyChanged } from '../../lib/index.js';
 import { recorder, startApp } from '../support/app.js';
 import { until } from '../support/index.js';
+import { itFrom } from '../support/versions.js';
 import {
   asUser,
   bootError,
@@ -114,7 +115,7 @@ describe('without PSUBSCRIBE', () => {
   });
 });
 
-it('works under an ACL with just the channel', async () => {
+itFrom('6.2')('works under an ACL with just the channel', async () => {
   const server = await startServer('KEA');
   const connection = await asUser(server, 'resetchannels &__keyevent@0__:expired +subscribe');
   const handler = orders();

@@ -107,7 +107,7 @@ describe('the probe', () => {
     await witness.ping();
     expect(written.size).toBe('g$lshzxt'.length);
     for (const key of written) expect(key).toMatch(/^shop:own:probe:/);
-    expect(status().nodes[0].unverified).toMatch(/^eda?$/);
+    expect(status().nodes[0].unverified).toMatch(/^e(da?)?$/);
     const client = server.client(connection);
     expect(await client.dbsize()).toBe(0);
     await client.set('marker', 1);

@@ -3,7 +3,7 @@ import { promisify } from 'node:util';
 import { beforeAll, expect, it } from '@jest/globals';
 import { Redis } from 'ioredis';
 import { startApp } from '../support/app.js';
-import { certificates, RedisServer, until } from '../support/index.js';
+import { ALL_CHANNELS, certificates, RedisServer, until } from '../support/index.js';
 import {
   bootError,
   durableOrders,
@@ -22,7 +22,7 @@ beforeAll(async () => {
   // Without CONFIG the probe opens a connection too. All must log in: the default user has a password.
   const args = [`--${SETTING}`, 'KEA', ...NO_CONFIG];
   server = await RedisServer.start({ tls: true, password: 'of-the-default-user', args });
-  await server.call('ACL', 'SETUSER', 'app', 'on', `>${PASSWORD}`, '~*', '&*', '+@all');
+  await server.call('ACL', 'SETUSER', 'app', 'on', `>${PASSWORD}`, '~*', ...ALL_CHANNELS, '+@all');
   url = `rediss://app:${encodeURIComponent(PASSWORD)}@${server.host}:${server.port}`;
 });
 

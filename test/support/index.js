@@ -6,7 +6,7 @@ export { RedisCluster } from './redis-cluster.js';
 export { RedisSentinelSet } from './redis-sentinel-set.js';
 export { RedisServer, toArgs } from './redis-server.js';
 export { caughtUp } from './replication.js';
-export { serverVersion } from './server-binary.js';
+export { ALL_CHANNELS, serverVersion } from './server-binary.js';
 export { TcpProxy } from './tcp-proxy.js';
 export { until } from './until.js';
 export { killOnOwnExit } from './watchdog.js';

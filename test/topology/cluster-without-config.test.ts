@@ -1,4 +1,4 @@
-import { RedisCluster } from '../support/index.js';
+import { ALL_CHANNELS, RedisCluster } from '../support/index.js';
 import { expectBothHandlersToWork, reset, startShop, template } from './shop.js';
 
 const LOGIN = { username: 'app', password: 'secret' };
@@ -8,7 +8,7 @@ let cluster;
 beforeAll(async () => {
   cluster = await RedisCluster.start({ nodeTimeoutMs: 30_000 });
   for (const node of cluster.nodes) {
-    await node.call('ACL', 'SETUSER', 'app', 'on', '>secret', '~*', '&*', '+@all', '-config');
+    await node.call('ACL', 'SETUSER', 'app', 'on', '>secret', '~*', ...ALL_CHANNELS, '+@all', '-config');
   }
 });
 beforeEach(() => reset(cluster));

@@ -1,17 +1,10 @@
 import { OnKeySet } from '../../lib/index.js';
 import { recorder, startApp } from '../support/app.js';
 import { hurry } from '../support/hurry.js';
-import {
-  RedisCluster,
-  RedisSentinelSet,
-  RedisServer,
-  serverVersion,
-  until,
-} from '../support/index.js';
+import { ALL_CHANNELS, RedisCluster, RedisSentinelSet, RedisServer, until } from '../support/index.js';
 import { expectBothHandlersToWork, PATIENT, sorted, startShop, template } from './shop.js';
 
 const username = 'app';
-const CHANNELS = serverVersion.atLeast('6.2') ? ['&*'] : [];
 const sites = {};
 
 beforeAll(async () => {
@@ -57,7 +50,7 @@ beforeAll(async () => {
 
 const onEach = (nodes, ...command) => Promise.all(nodes.map((node) => node.call(...command)));
 const allow = (nodes, password, name = username) =>
-  onEach(nodes, 'ACL', 'SETUSER', name, 'reset', 'on', `>${password}`, '~*', '+@all', ...CHANNELS);
+  onEach(nodes, 'ACL', 'SETUSER', name, 'reset', 'on', `>${password}`, '~*', '+@all', ...ALL_CHANNELS);
 
 test.each([
   'options',
