@@ -43,7 +43,17 @@ const lacking = (value, letters, fix) =>
 
 /** A user whose every `CONFIG SET` is refused and logged, even one that would change nothing. */
 async function watchWrites() {
-  const user = ['ACL', 'SETUSER', 'reader', 'reset', 'on', 'nopass', '~*', ...ALL_CHANNELS, '+@all'];
+  const user = [
+    'ACL',
+    'SETUSER',
+    'reader',
+    'reset',
+    'on',
+    'nopass',
+    '~*',
+    ...ALL_CHANNELS,
+    '+@all',
+  ];
   await server.call(...user, '-config', '+config|get');
   await server.call('ACL', 'LOG', 'RESET');
   return {

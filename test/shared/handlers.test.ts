@@ -1,7 +1,14 @@
 import { OnKeyChanged, OnKeyEvent, OnKeyEvicted, OnKeyExpired, OnKeySet } from '../../lib/index.js';
 import { recorder, startApp } from '../support/app.js';
 import { hurry } from '../support/hurry.js';
-import { ALL_CHANNELS, fillKeys, RedisServer, serverVersion, TcpProxy, until } from '../support/index.js';
+import {
+  ALL_CHANNELS,
+  fillKeys,
+  RedisServer,
+  serverVersion,
+  TcpProxy,
+  until,
+} from '../support/index.js';
 import { Instance } from '../support/instance.js';
 import { startTester } from '../testing/tester-app.js';
 import { doneBy, PATIENT } from './fleet.js';
@@ -241,11 +248,25 @@ describe('the boot fails with the fix', () => {
   test.each([
     ['-publish', /NOPERM.*publish/],
     ...(serverVersion.atLeast('6.2')
-      ? [['resetchannels &__keyspace@0__:d:* &__keyspace-notifications__', /NOPERM.*channel/] as const]
+      ? [
+          [
+            'resetchannels &__keyspace@0__:d:* &__keyspace-notifications__',
+            /NOPERM.*channel/,
+          ] as const,
+        ]
       : []),
   ])('for a user with %s, and the fix works', async (rules, refusal) => {
     const user = ['ACL', 'SETUSER', 'app'];
-    await server.call(...user, 'reset', 'on', '>pw', '~*', ...ALL_CHANNELS, '+@all', ...rules.split(' '));
+    await server.call(
+      ...user,
+      'reset',
+      'on',
+      '>pw',
+      '~*',
+      ...ALL_CHANNELS,
+      '+@all',
+      ...rules.split(' '),
+    );
     const connection = { ...server.connection, username: 'app', password: 'pw' };
     const handler = recorder(OnKeyEvicted('d:*', { shared }));
     const error = await startApp({ connection }, [handler]).catch((cause) => cause);
@@ -288,7 +309,8 @@ test('under KeyspaceTester a shared handler is called once', async () => {
 test('a new token moves the instances to new sockets, and each event still has one call', async () => {
   hurry('setInterval', 60_000, 50);
   hurry('setTimeout', 5000, 50);
-  const allow = (name) => server.call('ACL', 'SETUSER', name, 'on', '>pw', '~*', ...ALL_CHANNELS, '+@all');
+  const allow = (name) =>
+    server.call('ACL', 'SETUSER', name, 'on', '>pw', '~*', ...ALL_CHANNELS, '+@all');
   let username = 'token-1';
   await Promise.all([allow('token-1'), allow('token-2')]);
   const options = { connection: server.url, credentials: () => ({ username, password: 'pw' }) };

@@ -8,7 +8,17 @@ let cluster;
 beforeAll(async () => {
   cluster = await RedisCluster.start({ nodeTimeoutMs: 30_000 });
   for (const node of cluster.nodes) {
-    await node.call('ACL', 'SETUSER', 'app', 'on', '>secret', '~*', ...ALL_CHANNELS, '+@all', '-config');
+    await node.call(
+      'ACL',
+      'SETUSER',
+      'app',
+      'on',
+      '>secret',
+      '~*',
+      ...ALL_CHANNELS,
+      '+@all',
+      '-config',
+    );
   }
 });
 beforeEach(() => reset(cluster));

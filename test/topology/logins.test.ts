@@ -1,7 +1,13 @@
 import { OnKeySet } from '../../lib/index.js';
 import { recorder, startApp } from '../support/app.js';
 import { hurry } from '../support/hurry.js';
-import { ALL_CHANNELS, RedisCluster, RedisSentinelSet, RedisServer, until } from '../support/index.js';
+import {
+  ALL_CHANNELS,
+  RedisCluster,
+  RedisSentinelSet,
+  RedisServer,
+  until,
+} from '../support/index.js';
 import { expectBothHandlersToWork, PATIENT, sorted, startShop, template } from './shop.js';
 
 const username = 'app';
@@ -50,7 +56,18 @@ beforeAll(async () => {
 
 const onEach = (nodes, ...command) => Promise.all(nodes.map((node) => node.call(...command)));
 const allow = (nodes, password, name = username) =>
-  onEach(nodes, 'ACL', 'SETUSER', name, 'reset', 'on', `>${password}`, '~*', '+@all', ...ALL_CHANNELS);
+  onEach(
+    nodes,
+    'ACL',
+    'SETUSER',
+    name,
+    'reset',
+    'on',
+    `>${password}`,
+    '~*',
+    '+@all',
+    ...ALL_CHANNELS,
+  );
 
 test.each([
   'options',
