@@ -1,3 +1,6 @@
+// The global is a getter, which every event would pay for.
+import { Buffer } from 'node:buffer';
+
 /** Any bytes, one per character. Unlike a Buffer, it can key a Map and pins no socket chunk. */
 export type Bytes = string;
 

@@ -1,5 +1,5 @@
 import type { Bytes } from './bytes.js';
-import type { Params } from './events.js';
+import { NO_PARAMS, type Params } from './events.js';
 import type { Pattern } from './pattern.js';
 
 export interface Match<T> {
@@ -7,10 +7,12 @@ export interface Match<T> {
   params: Params;
 }
 
+type Ranked<T> = readonly (Match<T> & { rank: number })[];
+
 interface Entry<T> {
   pattern: Pattern;
-  target: T;
-  rank: number;
+  /** The result for a key that matches no other pattern, and has no parameters. */
+  alone: Ranked<T>;
 }
 
 class Branch<T> {
@@ -29,28 +31,29 @@ export class PatternIndex<T> {
     for (const pattern of patterns) {
       let branch = this.root;
       for (const byte of pattern.prefix) branch = branch.next[byte.charCodeAt(0)] ??= new Branch();
-      (branch.entries ??= []).push({ pattern, target, rank: this.size++ });
+      const alone = [{ target, params: NO_PARAMS, rank: this.size++ }];
+      (branch.entries ??= []).push({ pattern, alone });
     }
     return this;
   }
 
   /** Each target once, with the parameters of the first of its patterns that matches. */
   find(key: Bytes): readonly Match<T>[] {
-    let matches: (Match<T> & { rank: number })[] | undefined;
+    let matches: Ranked<T> | undefined;
     let branch: Branch<T> | undefined = this.root;
     for (let at = 0; branch; at++) {
       for (let index = 0; branch.entries && index < branch.entries.length; index++) {
-        const { pattern, target, rank } = branch.entries[index];
+        const { pattern, alone } = branch.entries[index];
         const params = pattern.matchAfterPrefix(key);
         if (!params) continue;
-        if (matches) matches.push({ target, params, rank });
-        else matches = [{ target, params, rank }];
+        const found = params === NO_PARAMS ? alone : [{ ...alone[0], params }];
+        matches = matches ? [...matches, ...found] : found;
       }
       branch = at < key.length ? branch.next[key.charCodeAt(at)] : undefined;
     }
     if (!matches || matches.length === 1) return matches ?? NO_MATCHES;
     const seen = new Set<T>();
-    return matches
+    return [...matches]
       .sort((a, b) => a.rank - b.rank)
       .filter(({ target }) => !seen.has(target) && seen.add(target));
   }

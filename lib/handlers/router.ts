@@ -30,8 +30,9 @@ export class Router {
   }
 
   deliver(matches: Matches, key: Bytes, event: KeyEvent, skipsShared = false): void {
+    const skips = skipsShared && this.groups.size > 0;
     for (const match of matches) {
-      if (!skipsShared || !this.groups.has(match.target)) push(match, key, event);
+      if (!skips || !this.groups.has(match.target)) push(match, key, event);
     }
   }
 
