@@ -2,6 +2,9 @@ import { Command } from 'ioredis';
 
 export type Argument = string | number | Buffer;
 
+const countCharacters = (text: string) => text.length;
+const countBytes = (text: string | Buffer) => Buffer.byteLength(text);
+
 /**
  * A command whose arguments go to the socket as they are. ioredis would first flatten and convert
  * them, which takes longer than all the rest of a short script's way through the client.
@@ -15,6 +18,15 @@ export class FlatCommand extends Command {
   }
 
   override toWritable(): string | Buffer {
+    if (this.flatArgs.every((argument) => typeof argument !== 'object')) {
+      // Most commands are ASCII throughout, which one count of the bytes proves.
+      const ascii = this.encode(countCharacters);
+      if (countBytes(ascii) === ascii.length) return ascii;
+    }
+    return this.encode(countBytes);
+  }
+
+  private encode(count: (text: string) => number): string | Buffer {
     const { name, flatArgs } = this;
     const chunks: Buffer[] = [];
     let text = `*${flatArgs.length + 1}\r\n$${name.length}\r\n${name}\r\n`;
@@ -24,7 +36,7 @@ export class FlatCommand extends Command {
         text = '\r\n';
       } else {
         const string = String(argument);
-        text += `$${Buffer.byteLength(string)}\r\n${string}\r\n`;
+        text += `$${count(string)}\r\n${string}\r\n`;
       }
     }
     return chunks.length > 0 ? Buffer.concat([...chunks, Buffer.from(text)]) : text;

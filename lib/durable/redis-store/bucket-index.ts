@@ -19,6 +19,9 @@ export interface Visit {
   claim(bucket: number, members: Bytes[]): Promise<number>;
 }
 
+/** Tells this process's worker that a part of the index has work by that time. */
+export type Noted = (group: string, home: number, time: number) => void;
+
 /** Knows which of a group's buckets have work, and when. An empty bucket's time is infinite. */
 export interface BucketIndex {
   /** The round trips that it takes to claim. */
@@ -27,7 +30,7 @@ export interface BucketIndex {
   homes(): number[];
   /**
    * The bucket may have work by that time. Resolves with its part's home once Redis knows, or with
-   * nothing if that takes too long.
+   * nothing if that takes too long. It keeps trying then.
    */
   note(group: string, bucket: number, time: number): Promise<number | undefined>;
   visit(home: number, visit: Visit): Promise<void>;
@@ -42,19 +45,21 @@ export function timeOf(reply: number): number {
 /** Without Cluster there is one bucket, and it knows its own next time. */
 export class SingleBucket implements BucketIndex {
   readonly steps = 2;
-  private readonly noted = Promise.resolve(0);
+  private readonly home = Promise.resolve(0);
 
   constructor(
     private readonly keys: Keys,
     private readonly buckets: Buckets,
+    private readonly noted: Noted,
   ) {}
 
   homes(): number[] {
     return [0];
   }
 
-  note(): Promise<number> {
-    return this.noted;
+  note(group: string, _bucket: number, time: number): Promise<number> {
+    this.noted(group, 0, time);
+    return this.home;
   }
 
   async visit(_home: number, visit: Visit): Promise<void> {

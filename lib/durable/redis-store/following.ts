@@ -83,7 +83,7 @@ export class Following implements WatchStore {
       const { connection } = batch[0].conflict as StoredConflict;
       const [size, count] = await RULE.run(connection, declared, args).finally(() => {
         const addsWork = batch.some((r) => r.entry !== 'cancel' || r.unrecordedSince !== undefined);
-        if (addsWork) void ledger.announce(group, bucket, 0);
+        if (addsWork) void ledger.index.note(group, bucket, 0);
       });
       budget.record(group, bucket, size);
       dropped += count;
@@ -171,7 +171,7 @@ export class Following implements WatchStore {
       // The key is gone, so its entry may be due, and this worker may not know of it.
       else if (reply[1] === -2 && !topology.isCluster) earliest = 0;
     });
-    if (earliest < Infinity) void ledger.announce(group, bucket, earliest);
+    if (earliest < Infinity) void ledger.index.note(group, bucket, earliest);
     const rest = readings.slice(replies.length);
     if (rest.length > 0) await this.run(bucket, rest, scripts, findings);
   }

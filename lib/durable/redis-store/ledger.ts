@@ -21,11 +21,6 @@ export interface Ledger {
   readonly migration: Migration;
   /** For how long a call of the app waits for Redis. */
   readonly timeoutMs: number;
-  /**
-   * Tells the index, and then this process's worker, that the bucket has work by that time.
-   * Gives whether the index knew it within `timeoutMs`; if not, it keeps trying.
-   */
-  announce(group: string, bucket: number, time: number): Promise<boolean>;
   /** For background work, which has no caller to tell. */
   failed(error: unknown): void;
 }

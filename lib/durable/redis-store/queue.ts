@@ -92,7 +92,7 @@ export class RedisQueue implements WorkQueue {
   async reclaim(work: StoredWork): Promise<void> {
     if (!this.isOpen) return;
     const next = await this.claims.take(work.bucket, [work.member], true);
-    if (next >= 0) void this.ledger.announce(this.handler.group, work.bucket, next);
+    if (next >= 0) void this.ledger.index.note(this.handler.group, work.bucket, next);
   }
 
   renew(work: StoredWork): Promise<boolean> {

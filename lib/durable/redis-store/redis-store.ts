@@ -15,7 +15,7 @@ import type { Reporter } from '../../core/reporter.js';
 import type { Topology } from '../../redis/topology.js';
 import { type Consumer, HOLD_MS, type Selection, type Store, type WorkQueue } from '../store.js';
 import type { WatchStore } from '../watch/watch-store.js';
-import { SingleBucket } from './bucket-index.js';
+import { type Noted, SingleBucket } from './bucket-index.js';
 import { Buckets, type BucketSettings } from './buckets.js';
 import { Budget } from './budget.js';
 import type { ClaimWatch } from './claims.js';
@@ -75,15 +75,11 @@ export class RedisStore implements Store {
     const budget = new Budget(topology, keys, servers, registry, budgetBytes, changed, read);
     const lost = () => this.upkeep.sweepSoon();
     const shared = { topology, keys, buckets, registry, timeoutMs, failed };
+    const noted: Noted = (group, home, time) => this.queues.get(group)?.expect(home, time);
     const index = topology.isCluster
-      ? new SlotIndex({ ...shared, lost })
-      : new SingleBucket(keys, buckets);
-    const announce: Ledger['announce'] = async (group, bucket, time) => {
-      const home = await index.note(group, bucket, time);
-      if (home !== undefined) this.queues.get(group)?.expect(home, time);
-      return home !== undefined;
-    };
-    const parts = { ...shared, reporter, servers, budget, index, announce };
+      ? new SlotIndex({ ...shared, lost, noted })
+      : new SingleBucket(keys, buckets, noted);
+    const parts = { ...shared, reporter, servers, budget, index };
     this.ledger = { ...parts, migration: new Migration(parts) };
     this.upkeep = new Upkeep(this.ledger, settings);
     this.writer = new Writer(this.ledger, {

@@ -90,7 +90,7 @@ export class Settlements {
       if (outcome.next === 'running') outcome.answer(wasHeld[at] === 1);
     });
     if (settlements.some(({ outcome }) => outcome.next !== 'done' && outcome.next !== 'running')) {
-      await this.ledger.announce(group, bucket, timeOf(next));
+      await this.ledger.index.note(group, bucket, timeOf(next));
     }
   }
 }

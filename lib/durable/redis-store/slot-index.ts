@@ -5,7 +5,7 @@ import type { Primary } from '../../redis/primary.js';
 import { SLOT_COUNT } from '../../redis/slots.js';
 import type { Topology } from '../../redis/topology.js';
 import { HOLD_MS } from '../store.js';
-import { type BucketIndex, timeOf, type Visit } from './bucket-index.js';
+import { type BucketIndex, type Noted, timeOf, type Visit } from './bucket-index.js';
 import type { Buckets } from './buckets.js';
 import type { Keys } from './keys.js';
 import type { Registry } from './registry.js';
@@ -25,12 +25,14 @@ export interface SlotIndexContext {
   failed(error: unknown): void;
   /** A part of the index was missing, and has to be rebuilt. */
   lost(): void;
+  noted: Noted;
 }
 
 /** The notes for one group and primary that go out together. */
 interface Notes {
   group: string;
   times: Map<number, number>;
+  earliest: number;
   saved: Promise<number | undefined>;
   resolve(home: number | undefined): void;
 }
@@ -60,13 +62,14 @@ export class SlotIndex implements BucketIndex {
     if (!notes) {
       let resolve!: Notes['resolve'];
       const saved = new Promise<number | undefined>((settle) => (resolve = settle));
-      notes = { group, times: new Map(), saved, resolve };
+      notes = { group, times: new Map(), earliest: Infinity, saved, resolve };
       this.unsent.set(primary, [...all, notes]);
       this.gatherer.push(notes, undefined);
     }
     // A bucket that has become empty is visited at once, which takes it off the index.
     const earliest = Math.min(notes.times.get(bucket) ?? Infinity, time === Infinity ? 0 : time);
     notes.times.set(bucket, earliest);
+    notes.earliest = Math.min(notes.earliest, time);
     return notes.saved;
   }
 
@@ -174,13 +177,15 @@ export class SlotIndex implements BucketIndex {
     const { topology, buckets, keys } = this.context;
     this.unsent.clear();
     const [slot] = notes.times.keys();
-    const args = [0, 0, 0, 0, ...[...notes.times].flat()];
+    const args = [0, 0, 0, 0];
+    notes.times.forEach((time, bucket) => args.push(bucket, time));
     const timer = setTimeout(() => notes.resolve(undefined), this.context.timeoutMs).unref();
     void notes.saved.then(() => clearTimeout(timer));
     while (!topology.life.ended) {
       try {
         const home = await this.homeFor(slot);
         await buckets.write(home, INDEX, [keys.part(home, notes.group, 'index')], args, 0);
+        this.context.noted(notes.group, home, notes.earliest);
         return notes.resolve(home);
       } catch (error) {
         this.context.failed(error);

@@ -43,7 +43,7 @@ export async function steer(
       const declared = keys.declared(bucket, [group]);
       const [size, next, count] = await buckets.write(bucket, STEER, declared, args);
       budget.record(group, bucket, size);
-      if (count > 0) await ledger.announce(group, bucket, timeOf(next));
+      if (count > 0) await ledger.index.note(group, bucket, timeOf(next));
       total += count;
       progress?.(total);
     }

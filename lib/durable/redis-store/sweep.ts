@@ -49,7 +49,7 @@ export async function repairIndex(
     if (life.ended) return;
     const checks = wave.map(async (bucket) => {
       // A slot that cannot tell, as during its migration, is left to the workers, who keep trying.
-      if (await needsVisit(bucket).catch(() => true)) void ledger.announce(group, bucket, 0);
+      if (await needsVisit(bucket).catch(() => true)) void index.note(group, bucket, 0);
     });
     // One primary that has stopped answering must not keep the others' slots waiting.
     await Promise.all([life.within(10 * PAUSE_MS, Promise.all(checks)), life.pause(PAUSE_MS)]);

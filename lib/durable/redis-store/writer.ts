@@ -5,20 +5,18 @@ import type { KeyWrite } from '../../core/durable.js';
 import { about, hasCode, isOutOfMemory, KeyspaceError, show } from '../../core/errors.js';
 import { ledgerFull, noGroupMatches } from '../../core/group-errors.js';
 import { MAX_TIMER_MS } from '../../core/validation.js';
-import type { Argument } from '../../redis/connection.js';
 import type { Target } from '../groups/definitions.js';
 import { GRACE_MS, runBatch, timedOut } from './buckets.js';
 import { readLargeHash } from './hashes.js';
 import type { Ledger } from './ledger.js';
-import { createNonce, encodeValue, type SentValue } from './records.js';
-import { WRITE } from './scripts.js';
+import { encodeValue, type SentValue } from './records.js';
+import { type Destination, FULL, NEEDS_VALUE, NO, runWriteScript } from './write-script.js';
 
 /** Small, so that Redis works on one batch while the app prepares the next. */
 const BATCH_SIZE = 32;
 /** A Cluster's primaries share a batch, and each gets a write to its socket. */
 const SPREAD_BATCH_SIZE = 128;
 const BATCH_BYTES = 256 * 1024;
-const [NO, FULL, NEEDS_VALUE] = [-1, -2, -3];
 const NO_VALUE: SentValue = ['', ''];
 
 interface Call {
@@ -34,10 +32,7 @@ interface Call {
 }
 
 /** Calls that share one script. */
-interface Batch {
-  bucket: number;
-  targets: readonly Target[];
-  revision: string;
+interface Batch extends Destination {
   calls: Call[];
   bytes: number;
 }
@@ -120,7 +115,7 @@ export class Writer {
     const { keys, registry } = this.ledger;
     const { definitions, revision = '' } = registry;
     const batches: Batch[] = [];
-    const open = new Map<readonly Target[], Map<number, Batch>>();
+    const open = new Map<readonly Target[], { groups: string[]; byBucket: Map<number, Batch> }>();
     for (const call of calls) {
       // Its caller has been told that it failed.
       if (!this.unanswered.has(call)) {
@@ -140,10 +135,16 @@ export class Writer {
         if (adds) this.hooks.watchOf(group)?.expect(call.write);
 
       const bucket = keys.bucketOf(key);
-      const byBucket = open.get(targets) ?? open.set(targets, new Map()).get(targets)!;
+      if (!open.has(targets)) {
+        open.set(targets, {
+          groups: Array.from(targets, ({ group }) => group),
+          byBucket: new Map(),
+        });
+      }
+      const { groups, byBucket } = open.get(targets)!;
       let batch = byBucket.get(bucket);
       if (!batch || batch.bytes > BATCH_BYTES) {
-        batches.push((batch = { bucket, targets, revision, calls: [], bytes: 0 }));
+        batches.push((batch = { bucket, targets, groups, revision, calls: [], bytes: 0 }));
         byBucket.set(bucket, batch);
       }
       batch.calls.push(call);
@@ -159,8 +160,8 @@ export class Writer {
       (calls) => this.run(batch, calls),
       (calls, error) => {
         // The script may have added work, so a worker has to look.
-        const groups = hasCode(error, 'OUTCOME_UNKNOWN') ? batch.targets : [];
-        for (const { group } of groups) void this.ledger.announce(group, batch.bucket, 0);
+        const groups = hasCode(error, 'OUTCOME_UNKNOWN') ? batch.groups : [];
+        for (const group of groups) void this.ledger.index.note(group, batch.bucket, 0);
         const isFull = hasCode(error, 'REFUSED') && isOutOfMemory(error);
         this.giveUp(
           calls,
@@ -170,58 +171,38 @@ export class Writer {
     );
   }
 
-  private async run({ bucket, targets, revision }: Batch, calls: Call[]): Promise<void> {
+  private async run(batch: Batch, calls: Call[]): Promise<void> {
     const { ledger } = this;
-    const { keys, budget, topology } = ledger;
-    const problem = ledger.servers.problemOf(topology.owner(bucket));
+    const { bucket, groups } = batch;
+    const problem = ledger.servers.problemOf(ledger.topology.owner(bucket));
     if (problem) throw problem;
-    const groups = targets.map(({ group }) => group);
     if (ledger.migration.isUnderWay) {
       const names = calls.map(({ write }) => write.key);
       await ledger.migration.bring(groups, bucket, names, timeLeft(calls));
     }
-    const declared = keys.declared(bucket, groups);
-    const args: Argument[] = [
-      createNonce(bucket),
-      topology.isCluster ? '' : revision,
-      groups.length,
-    ];
-    for (const { group, beforeMs, adds, value, watch } of targets) {
-      const modes = (adds ? 'a' : '') + (value ? 'v' : '') + (watch ? 'w' : '');
-      args.push(budget.allowance(group, bucket), beforeMs, modes);
-    }
-    for (const { write, value } of calls) {
-      const { key, action, time, isAbsolute, trace } = write;
-      declared.push(keys.user(key));
-      args.push(action, isAbsolute ? time : `+${time}`, value[0], value[1], trace);
-    }
-    if (!topology.isCluster) declared.push(keys.registry);
-
-    const knowsRoom = budget.isFresh;
-    const results = await ledger.buckets.write(bucket, WRITE, declared, args, timeLeft(calls));
+    const knowsRoom = ledger.budget.isFresh;
+    const results = await runWriteScript(ledger, batch, calls, timeLeft(calls));
     if (results.length === 0) return this.sendAgain(calls, true);
-    for (const group of groups) budget.record(group, bucket, results.shift()!);
+    for (const group of groups) ledger.budget.record(group, bucket, results.shift()!);
     if (results.length < calls.length) this.sendAgain(calls.slice(results.length));
 
-    let earliest = Infinity;
+    const earliest = earliestOf(calls, results);
+    const isIndexed = earliest === Infinity || (await this.note(batch, earliest)) !== undefined;
+    const waits: Promise<void>[] = [];
     results.forEach((result, at) => {
-      if (result >= 0 && calls[at].write.action !== 'cancel') earliest = Math.min(earliest, result);
-    });
-    const announced = earliest < Infinity ? groups : [];
-    let isIndexed = true;
-    for (const saved of announced.map((group) => ledger.announce(group, bucket, earliest))) {
-      isIndexed = (await saved) && isIndexed;
-    }
-    const unsure: Call[] = [];
-    for (const [at, result] of results.entries()) {
-      if (result === NEEDS_VALUE) await this.supplyValue(calls[at]);
-      else if (result === FULL && !knowsRoom) unsure.push(calls[at]);
+      if (result === NEEDS_VALUE) waits.push(this.supplyValue(calls[at]));
+      else if (result === FULL && !knowsRoom) waits.push(this.lookForRoom(calls[at]));
       else this.answer(calls[at], result, isIndexed, bucket);
-    }
-    if (unsure.length === 0) return;
-    // Other instances may have made room since this one last looked.
-    if (!budget.isFresh) await budget.refresh().catch(() => undefined);
-    this.sendAgain(unsure);
+    });
+    if (waits.length > 0) await Promise.all(waits);
+  }
+
+  /** Gives nothing if a group's index has not been reached. */
+  private note({ bucket, groups }: Batch, time: number): Promise<unknown> {
+    const { index } = this.ledger;
+    if (groups.length === 1) return index.note(groups[0], bucket, time);
+    const homes = Promise.all(groups.map((group) => index.note(group, bucket, time)));
+    return homes.then((all) => (all.includes(undefined) ? undefined : all));
   }
 
   private answer(call: Call, result: number, isIndexed: boolean, bucket: number): void {
@@ -234,6 +215,13 @@ export class Writer {
       if (result === NO) this.withdraw(call);
       this.end(call).resolve(result === NO ? undefined : result);
     }
+  }
+
+  /** Other instances may have made room since this one last looked. */
+  private async lookForRoom(call: Call): Promise<void> {
+    const { budget } = this.ledger;
+    if (!budget.isFresh) await budget.refresh().catch(() => undefined);
+    this.sendAgain([call]);
   }
 
   private async supplyValue(call: Call): Promise<void> {
@@ -309,6 +297,15 @@ function failureOf({ write: { action, key } }: Call, error: unknown): KeyspaceEr
     ? ': outcome unknown, it may have taken effect'
     : ' failed';
   return about(`ExpiringKeys.${action}(${show(toText(key))})${what}`, error);
+}
+
+/** The first deadline that the calls have set. */
+function earliestOf(calls: Call[], results: number[]): number {
+  const sets = (result: number, at: number) => result >= 0 && calls[at].write.action !== 'cancel';
+  return results.reduce(
+    (first, result, at) => (sets(result, at) ? Math.min(first, result) : first),
+    Infinity,
+  );
 }
 
 function timeLeft(calls: Call[]): number {

@@ -97,7 +97,7 @@ async function put(
   }
   const [size, next, remaining] = await buckets.write(bucket, PUT, declared, args, timeoutMs);
   budget.record(group, bucket, size);
-  if (next >= 0 && !(await context.announce(group, bucket, next))) {
+  if (next >= 0 && (await context.index.note(group, bucket, next)) === undefined) {
     throw new KeyspaceError('UNAVAILABLE', 'the index is out of reach');
   }
   return { count: entries.length, growth, remaining: timeOf(remaining) };
