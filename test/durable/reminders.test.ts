@@ -184,6 +184,23 @@ describe.each(['standalone', 'Sentinel', 'Cluster'])('%s', (topology) => {
     expect(second.events).toMatchObject([{ id: first.events[0].id }]);
   });
 
+  test('cancel() stops a retry, however many dead letters its key has', async () => {
+    const first = await startWorker({ attempts: 1 }, fail);
+    for (let dead = 1; dead <= 65; dead++) {
+      await first.keys.set(A, 'a', { ttlMs: NEAR_MS + dead * 1000 });
+      await until(() => has(first.groups, 'remind', { dead }), { intervalMs: 1 });
+      await first.keys.cancel(A);
+    }
+    await first.app.close();
+    const second = await startWorker({ backoffMs: MINUTE_MS }, fail);
+    await second.keys.set(A, 'a', { ttlMs: NEAR_MS });
+    await until(() => has(second.groups, 'remind', { dead: 65, retrying: 1 }));
+
+    await second.keys.cancel(A);
+
+    expect(await second.groups.stats('remind')).toMatchObject({ dead: 65, retrying: 0 });
+  });
+
   test('what another client did during an outage is honoured', async () => {
     const before = await startWorker({ backoffMs: MINUTE_MS }, fail);
     for (const key of [A, B, C]) await site.client.set(key, key, 'PX', NEAR_MS);

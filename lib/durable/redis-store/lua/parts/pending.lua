@@ -32,7 +32,9 @@ end
 -- stays to be seen, but a replay no longer calls the handler.
 local function changeReminder(g, reminded, deadline)
   local score = scoreOfKey(reminded.key)
-  for _, id in ipairs(call('ZRANGEBYSCORE', g.aside, score, score, 'LIMIT', '0', '64')) do
+  -- Ids begin with their time, so the last ones are the newest.
+  local older = text(math.max(call('ZCOUNT', g.aside, score, score) - 64, 0))
+  for _, id in ipairs(call('ZRANGEBYSCORE', g.aside, score, score, 'LIMIT', older, '64')) do
     local e = find(g, BASE .. id)
     local isDead = (tonumber(call('ZSCORE', g.aside, BASE .. id)) or 0) < 0
     if e and e.key == reminded.key and e.deadline == reminded.deadline then
