@@ -14,6 +14,6 @@ export default {
     '^.+\\.ts$': ['ts-jest', { useESM: true, tsconfig: '<rootDir>/test/tsconfig.json' }],
   },
   // Tests measure lateness against real servers, which need processor time of their own.
-  maxWorkers: 2,
+  maxWorkers: 3,
   testTimeout: 60_000,
 };
