@@ -50,7 +50,7 @@ const BIG_VALUES = {
   'hashes of 40,000 fields': (server, key) => writeHash(server, key, 40_000, 'x'.repeat(10)),
   'hashes of 250 fields of 1 KB': (server, key) => writeHash(server, key, 250, 'x'.repeat(1000)),
   'hashes of 300 fields of 10 KB': (server, key) => writeHash(server, key, 300, 'x'.repeat(10_000)),
-  'strings of 1 MiB': (server, key) => server.call('SET', key, 'x'.repeat(2 ** 20), 'PX', HOUR_MS),
+  'strings of 1 MiB': (server, key) => server.call('SET', key, '0'.padEnd(2 ** 20), 'PX', HOUR_MS),
 };
 
 const bigValues = (write) => async (server) => {

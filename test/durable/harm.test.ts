@@ -1,4 +1,11 @@
-import { fillKeys, RedisServer, serverVersion, toArgs, until } from '../support/index.js';
+import {
+  fillKeys,
+  onCleanup,
+  RedisServer,
+  serverVersion,
+  toArgs,
+  until,
+} from '../support/index.js';
 import {
   drained,
   heardAll,
@@ -140,6 +147,33 @@ describe('what watching writes', () => {
     expect(shop.events[0].value.visits).toBe('300');
     expect(bytes / filling.length).toBeLessThan(5);
   });
+});
+
+it('makes Redis free one large hash at a time, when several expire together', async () => {
+  const server = await RedisServer.start();
+  const shop = await startScanned(server);
+  const names = ORDERS.slice(0, 4);
+  const filling = 'x'.repeat(600_000);
+  for (const key of names) await server.admin.multi().hset(key, { filling }).expire(key, 60).exec();
+  await holds(shop, { scheduled: names.length });
+  await shop.groups.pause('orders');
+  const at = Date.now() + 300;
+  for (const key of names) await server.call('PEXPIREAT', key, at);
+  await holds(shop, { due: names.length });
+  await heardAll(server);
+  const monitor = await server.client().monitor();
+  onCleanup(() => monitor.disconnect());
+  const looks = [];
+  monitor.on('monitor', (_time, [name, ...keys]) => {
+    if (name === 'EXISTS' && names.includes(keys[0])) looks.push(keys.length);
+  });
+
+  await shop.groups.resume('orders');
+  await drained(shop);
+
+  await until(() => looks.reduce((sum, count) => sum + count, 0) >= names.length);
+  expect(new Set(looks)).toEqual(new Set([1]));
+  expect(shop.events.map(({ value }) => value.filling)).toEqual(names.map(() => filling));
 });
 
 // The count of uses shows the same as the idle time, and needs no waiting.

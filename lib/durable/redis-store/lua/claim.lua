@@ -18,8 +18,17 @@ local members = { unpack(KEYS, 7) }
 for i = 6, #ARGV do members[#members + 1] = ARGV[i] end
 local reply, leases, tombstones, bytes = { 0, 0 }, {}, {}, 0
 local contents = #members > 0 and call('HMGET', g.records, unpack(members))
+
+-- Redis frees an expired key when it is looked at, which takes milliseconds for a large hash.
+local last, hashBytes = #members, 0
+for index = 1, declared do
+  if contents[index] and string.byte(contents[index], 32) == 72 then
+    hashBytes = hashBytes + select(2, copyOf('', select(4, struct.unpack(RECORD, contents[index]))))
+    if hashBytes > MAX_BYTES then declared, last = index, index break end
+  end
+end
 -- The look also makes Redis expire the keys, so that their events are no later than the tombstones.
-local anyAlive = declared > 0 and call('EXISTS', unpack(KEYS, 7)) > 0 and ARGV[5] ~= '-1'
+local anyAlive = declared > 0 and call('EXISTS', unpack(KEYS, 7, 6 + declared)) > 0 and ARGV[5] ~= '-1'
 local leaseEnd, time = text(now + ARGV[1]), text(now)
 
 local function passOver(member, result, untilTime)
@@ -58,8 +67,8 @@ local function claim(index, member, content)
   return copy and { content, call('HGET', BASE, copy) or '' } or content
 end
 
-for index, member in ipairs(members) do
-  reply[index + 2] = contents[index] and claim(index, member, contents[index]) or GONE
+for index = 1, last do
+  reply[index + 2] = contents[index] and claim(index, members[index], contents[index]) or GONE
   if bytes > MAX_BYTES then break end
 end
 if #leases > 0 then call('ZADD', g.leases, unpack(leases)) end
