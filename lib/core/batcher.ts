@@ -49,14 +49,14 @@ export class Gatherer<Lane, Item> {
     /** Must not reject. */
     private readonly flush: (lane: Lane, items: Item[]) => Promise<unknown>,
     /** A lane with this many items does not wait for the end of the turn. */
-    private readonly limit = Infinity,
+    private readonly limit = () => Infinity,
   ) {}
 
   push(lane: Lane, item: Item): void {
     if (this.lanes.size === 0) setImmediate(() => this.run());
     const items = this.lanes.get(lane);
     if (!items) this.lanes.set(lane, [item]);
-    else if (items.push(item) >= this.limit) this.run();
+    else if (items.push(item) >= this.limit()) this.run();
   }
 
   /** Resolves when all that was pushed so far has been flushed. */

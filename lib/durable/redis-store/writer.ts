@@ -12,10 +12,9 @@ import type { Ledger } from './ledger.js';
 import { encodeValue, type SentValue } from './records.js';
 import { type Destination, FULL, NEEDS_VALUE, NO, runWriteScript } from './write-script.js';
 
-/** Small, so that Redis works on one batch while the app prepares the next. */
-const BATCH_SIZE = 32;
+const [MIN_BATCH, MAX_BATCH] = [32, 256];
 /** A Cluster's primaries share a batch, and each gets a write to its socket. */
-const SPREAD_BATCH_SIZE = 128;
+const MIN_SPREAD_BATCH = 128;
 const BATCH_BYTES = 256 * 1024;
 const NO_VALUE: SentValue = ['', ''];
 
@@ -68,7 +67,9 @@ export class Writer {
     private readonly ledger: Ledger,
     private readonly hooks: WriterHooks,
   ) {
-    const limit = ledger.keys.isSpread ? SPREAD_BATCH_SIZE : BATCH_SIZE;
+    const least = ledger.keys.isSpread ? MIN_SPREAD_BATCH : MIN_BATCH;
+    // Half of the open calls, so that Redis works on one batch while the app prepares the next.
+    const limit = () => Math.min(Math.max(this.unanswered.size / 2, least), MAX_BATCH);
     this.gatherer = new Gatherer((mustRead, calls) => this.flush(calls, mustRead), limit);
   }
 
