@@ -33,6 +33,8 @@ test.each(Object.keys(SITES))(
     const evictions = async () => sum((await onAll('INFO', 'stats')).map(stat('evicted_keys')));
     const options = { ...where, shared, types: ['evicted'], pattern: 'page:*' };
     await onAll('CONFIG', 'SET', 'maxmemory-policy', 'allkeys-lru');
+    // It counts as used memory, and Valkey's default would leave no room for any key.
+    await onAll('CONFIG', 'SET', 'repl-backlog-size', '100kb');
     const instances = await Promise.all([Instance.start(options), Instance.start(options)]);
     const used = Math.max(...(await onAll('INFO', 'memory')).map(stat('used_memory')));
     await onAll('CONFIG', 'SET', 'maxmemory', used + 2e6);
