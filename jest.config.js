@@ -13,7 +13,7 @@ export default {
   transform: {
     '^.+\\.ts$': ['ts-jest', { useESM: true, tsconfig: '<rootDir>/test/tsconfig.json' }],
   },
-  // Tests measure lateness against real servers, which need processor time of their own.
+  // Tests mostly wait, but their servers need processor time too, or expiries come late.
   maxWorkers: 3,
   testTimeout: 60_000,
 };

@@ -7,7 +7,7 @@ export interface Match<T> {
   params: Params;
 }
 
-type Ranked<T> = readonly (Match<T> & { rank: number })[];
+type Ranked<T> = (Match<T> & { rank: number })[];
 
 interface Entry<T> {
   pattern: Pattern;
@@ -46,14 +46,17 @@ export class PatternIndex<T> {
         const { pattern, alone } = branch.entries[index];
         const params = pattern.matchAfterPrefix(key);
         if (!params) continue;
-        const found = params === NO_PARAMS ? alone : [{ ...alone[0], params }];
-        matches = matches ? [...matches, ...found] : found;
+        const { target, rank } = alone[0];
+        if (!matches) matches = params === NO_PARAMS ? alone : [{ target, params, rank }];
+        // The first match may be an entry's own list, which must stay as it is.
+        else if (matches.length === 1) matches = [matches[0], { target, params, rank }];
+        else matches.push({ target, params, rank });
       }
       branch = at < key.length ? branch.next[key.charCodeAt(at)] : undefined;
     }
     if (!matches || matches.length === 1) return matches ?? NO_MATCHES;
     const seen = new Set<T>();
-    return [...matches]
+    return matches
       .sort((a, b) => a.rank - b.rank)
       .filter(({ target }) => !seen.has(target) && seen.add(target));
   }

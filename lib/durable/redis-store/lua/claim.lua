@@ -20,6 +20,7 @@ local reply, leases, tombstones, bytes = { 0, 0 }, {}, {}, 0
 local contents = #members > 0 and call('HMGET', g.records, unpack(members))
 
 -- Redis frees an expired key when it is looked at, which takes milliseconds for a large hash.
+-- A record's body begins at byte 32, with "H" (72) for such a hash.
 local last, hashBytes = #members, 0
 for index = 1, declared do
   if contents[index] and string.byte(contents[index], 32) == 72 then
