@@ -37,10 +37,9 @@ export function luaSources() {
 }
 
 export function generateLua() {
-  const lines = luaSources().map(([name, source]) => {
-    const literal = source.replace(/[\\`$]/g, '\\$&');
-    return `export const ${name}: string = \`${literal}\`;\n`;
-  });
-  const text = `// Generated from the .lua files by scripts/lua.js.\n${lines.join('\n')}`;
+  const lines = luaSources().map(
+    ([name, source]) => `export const ${name}: string = ${JSON.stringify(source)};\n`,
+  );
+  const text = `// Generated from the .lua files by scripts/lua.js.\n${lines.join('')}`;
   if (!existsSync(target) || readFileSync(target, 'utf8') !== text) writeFileSync(target, text);
 }

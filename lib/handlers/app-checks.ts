@@ -7,6 +7,17 @@ import { type Discovery, type FoundMethod, providedTwice } from './discovery.js'
 
 type Names = readonly (string | undefined)[];
 
+/** Throws if two imports of the module have the same name, or none. */
+export function checkNames(names: Names): void {
+  for (const name of names) {
+    const times = names.filter((other) => other === name).length;
+    if (times === 1) continue;
+    const how = name ? `with the name ${show(name)}` : 'without a name';
+    const fix = 'import it once, in the root module, or give each server its own `name`';
+    throw invalid('KeyspaceNotificationsModule', `it is imported ${times} times ${how}; ${fix}`);
+  }
+}
+
 /** Throws if a decorator picks a connection that the app does not have. */
 export function checkConnections(methods: readonly FoundMethod[], names: Names): void {
   for (const { name, declarations } of methods) {

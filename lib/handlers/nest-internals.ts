@@ -9,7 +9,6 @@ import {
   REQUEST,
 } from '@nestjs/core';
 import { type EventEmitter2, OnEvent, type OnEventMetadata } from '@nestjs/event-emitter';
-import { KeyspaceError } from '../core/errors.js';
 
 type Wrapper = ReturnType<DiscoveryService['getProviders']>[number];
 
@@ -51,16 +50,28 @@ function resolveFor(event: unknown, wrapper: Wrapper): Promise<unknown> {
   return moduleRef.resolve(wrapper.token, contextId);
 }
 
-/** Nest has no public way to say "boot last, and stop first, while the app's providers are open". */
+/**
+ * Nest has no public way to say "boot last, and stop first". This holds only for a module that is
+ * not global, and from which no global module injects.
+ */
 export function bootLast(modules: ModulesContainer, type: Type): void {
-  for (const module of modules.values()) {
-    if (module.metatype !== type) continue;
-    if (typeof module.distance !== 'number') {
-      const problem = 'This version of Nest orders its modules in a way that is not supported';
-      throw new KeyspaceError('INTERNAL', `${problem}; use Nest 11 or 12`);
-    }
-    module.distance = -1;
+  for (const module of modules.values()) if (module.metatype === type) module.distance = -1;
+}
+
+/**
+ * Gives the modules that Nest has not begun to initialize, and keeps that set up to
+ * date. Every module provides a `ModuleRef`, so a hook on that is called with the module's own.
+ */
+export function trackInit(modules: ModulesContainer, onInit: () => void): Set<{ name: string }> {
+  const pending = new Set(modules.values());
+  for (const module of pending) {
+    const onModuleInit = () => {
+      pending.delete(module);
+      onInit();
+    };
+    Object.assign(module.getProviderByKey(ModuleRef).instance, { onModuleInit });
   }
+  return pending;
 }
 
 /** The names that the method has `@OnEvent` for. */

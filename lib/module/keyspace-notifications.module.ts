@@ -8,7 +8,7 @@ import {
   Optional,
   type Provider,
 } from '@nestjs/common';
-import { DiscoveryModule, ModulesContainer } from '@nestjs/core';
+import { DiscoveryModule } from '@nestjs/core';
 import { show } from '../core/errors.js';
 import { connectionName, invalid, parse } from '../core/validation.js';
 import { ENGINE_FACTORY, type EngineFactory, MODULE_OPTIONS } from '../engine/engine.js';
@@ -19,12 +19,11 @@ import {
 } from '../engine/options.js';
 import { RedisEngine } from '../engine/redis-engine.js';
 import { Discovery } from '../handlers/discovery.js';
-import { bootLast } from '../handlers/nest-internals.js';
-import { AppLifecycle } from './app-lifecycle.js';
 import { ConnectionLifecycle } from './connection-lifecycle.js';
 import { DurableGroups } from './durable-groups.js';
 import { ExpiringKeys } from './expiring-keys.js';
 import { KeyspaceHealth } from './keyspace-health.js';
+import { KeyspaceHooksModule } from './keyspace-hooks.module.js';
 import { KeyspaceSubscriber } from './keyspace-subscriber.js';
 import {
   getKeyspaceToken,
@@ -54,16 +53,12 @@ const createEngine: EngineFactory = (context) => new RedisEngine(context);
 
 /** Import it in the root module, once for each server. Its services can be injected everywhere. */
 @Global()
-@Module({ imports: [DiscoveryModule] })
+@Module({ imports: [DiscoveryModule, KeyspaceHooksModule] })
 export class KeyspaceNotificationsModule extends ConfigurableModuleClass {
   /** @internal */
-  constructor(
-    @Inject(ModulesContainer) modules: ModulesContainer,
-    @Optional() @Inject(IMPORT) own?: ModuleImport,
-  ) {
+  constructor(@Optional() @Inject(IMPORT) own?: ModuleImport) {
     super();
     if (!own) throw invalid(SUBJECT, 'it is imported bare; import it once, with forRoot()');
-    bootLast(modules, new.target);
   }
 
   /** Connects at boot, and runs the app's decorated handlers. */
@@ -99,7 +94,6 @@ function withConnection(module: DynamicModule, name: string | undefined): Dynami
     },
     Discovery,
     ConnectionLifecycle,
-    AppLifecycle,
   ];
   return {
     ...module,

@@ -1,6 +1,12 @@
 import { Global, Module } from '@nestjs/common';
+import { ModulesContainer } from '@nestjs/core';
 import { EventEmitter2, EventEmitterModule, OnEvent } from '@nestjs/event-emitter';
-import { OnKeyExpired, OnKeySet } from '../../lib/index.js';
+import {
+  ExpiringKeys,
+  KeyspaceNotificationsModule,
+  OnKeyExpired,
+  OnKeySet,
+} from '../../lib/index.js';
 import { compileApp, recorder, startApp } from '../support/app.js';
 import { gate } from '../support/gate.js';
 import { onCleanup, RedisServer, TcpProxy, until } from '../support/index.js';
@@ -50,6 +56,47 @@ it("runs handlers only while all of the app's providers are open", async () => {
   const four = (step) => Array(4).fill(step);
   expect(steps).toEqual([...four('opened'), 'up', 'down', ...four('handled'), ...four('closed')]);
   expect(handler.keys()).toEqual(['running', 'waiting']);
+});
+
+it("starts last and stops first with several servers, beside the app's global modules", async () => {
+  const steps = [];
+  const hooks = (name) => ({
+    onApplicationBootstrap: () => steps.push(`${name} opened`),
+    onModuleDestroy: () => steps.push(`${name} closed`),
+  });
+  @Global()
+  @Module({
+    providers: [{ provide: 'user', inject: [ExpiringKeys], useFactory: () => hooks('user') }],
+  })
+  class User {}
+  @Global()
+  @Module({ providers: [{ provide: 'config', useValue: hooks('config') }], exports: ['config'] })
+  class Config {}
+  const cache = KeyspaceNotificationsModule.forRootAsync({
+    name: 'cache',
+    inject: ['config'],
+    useFactory: () => ({ connection: `${server.url}/1` }),
+  });
+  const statuses = recorder(OnEvent('keyspace-notifications.status'), ({ state }) =>
+    steps.push(state),
+  );
+  const imports = [User, cache, Config, EventEmitterModule.forRoot()];
+  const { app } = await startApp({ connection: server.url }, [statuses], { imports });
+  await app.close();
+
+  expect(steps.map((step) => step.split(' ').at(-1)).join(' ')).toBe(
+    'opened opened up up down down closed closed',
+  );
+});
+
+it('refuses a Nest that starts other modules after the handlers', async () => {
+  @Module({})
+  class Database {}
+  const { app } = await compileApp({ connection: server.url }, [], { imports: [Database] });
+  const modules = [...app.get(ModulesContainer).values()];
+  modules.find(({ metatype }) => metatype === Database).distance = -2;
+
+  await expect(app.init()).rejects.toThrow(/Nest starts \["Database"\] after .* Upgrade/);
 });
 
 it('waits for a listener that outlasts the handlers', async () => {
