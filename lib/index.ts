@@ -1,4 +1,4 @@
-export type { Around, HandlerCall } from './core/around.js';
+export type { Around, HandlerCall } from './core/dispatch.js';
 export type {
   DeadLetter,
   DeadLetterPage,
@@ -33,7 +33,7 @@ export type {
   KeyspaceStatus,
   NodeStatus,
   QueueStatus,
-} from './core/status.js';
+} from './core/keyspace-status.js';
 export {
   type ConnectionOptions,
   type DurableHandlerOptions,

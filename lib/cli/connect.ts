@@ -4,11 +4,12 @@ import type { RedisOptions } from 'ioredis';
 import { about, isTransient, KeyspaceError, messageOf, show } from '../core/errors.js';
 import { Lifetime } from '../core/lifetime.js';
 import { MemoryBudget } from '../core/memory-budget.js';
+import { Status } from '../core/status.js';
 import { resolveOptions } from '../engine/options.js';
 import { RedisEngine } from '../engine/redis-engine.js';
 import { addressOf } from '../redis/addresses.js';
-import { type RedisConnection, resolveConnection } from '../redis/connection-source.js';
 import { Connection } from '../redis/connection.js';
+import { type RedisConnection, resolveConnection } from '../redis/connection-source.js';
 import { readRole } from '../redis/identity.js';
 import { optionsOfUrl, tidyUrl } from '../redis/url.js';
 import type { Options } from './arguments.js';
@@ -28,28 +29,15 @@ export async function connect(
   const connection =
     given.sentinel === undefined ? await direct(server) : bySentinel(server, given.sentinel, env);
   const options = resolveOptions({ connection, prefix: given.prefix, workers: false });
-  const ignore = () => undefined;
-  const warned = new Set<string>();
+  const status = new Status().on('log', (level, message) => level === 'warn' && warn(message));
   return new RedisEngine({
     options,
     db: resolveConnection(connection).db,
     budget: new MemoryBudget(options.memoryBudgetBytes),
-    dispatch: { event: ignore, sharedEvent: ignore, isIdle: true, idle: async () => undefined },
-    reporter: {
-      gap: ignore,
-      failure: ignore,
-      malformed: ignore,
-      dropped: ignore,
-      changed: ignore,
-      log: ignore,
-      warnOnce(message) {
-        if (!warned.has(message)) warn(message);
-        warned.add(message);
-      },
-    },
+    dispatch: { interests: [], shared: [], event() {}, isIdle: true, async idle() {} },
+    status,
     keepsFormat: true,
     durableHandlers: () => [],
-    onFailure: ignore,
   });
 }
 

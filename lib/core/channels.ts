@@ -1,8 +1,8 @@
 import type { Bytes } from './bytes.js';
-import { DEADLINE_EVENTS, EVENT_TYPES, REMOVALS } from './event-types.js';
+import { DEADLINE_EVENTS, REMOVALS } from './event-types.js';
 import type { ChannelKind } from './flags.js';
 import { disjointPrefixes, escapeGlob } from './globs.js';
-import { type Interest, isOpenEnded } from './interest.js';
+import { type Interest, isOpenEnded, typesOf } from './interest.js';
 
 /** Where a subscriber that has written the flags tells the others, whatever their app. */
 export const CONTROL_CHANNEL = '__keyspace-notifications__';
@@ -86,10 +86,6 @@ export class ChannelPlan {
   }
 
   private types(db: number): string[] {
-    const types = this.of(db).flatMap((interest) => [
-      ...interest.named,
-      ...EVENT_TYPES.filter((type) => interest.takes(type)),
-    ]);
-    return [...new Set(types)];
+    return [...new Set(this.of(db).flatMap(typesOf))];
   }
 }

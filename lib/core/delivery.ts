@@ -1,5 +1,4 @@
 import { type Bytes, toBuffer, toText } from './bytes.js';
-import { inFreshContext } from './context.js';
 import type {
   DurableEvent,
   DurableExpiry,
@@ -8,6 +7,7 @@ import type {
   Params,
   ValueBuffer,
 } from './events.js';
+import { type Abortable, signalOf } from './running-calls.js';
 import { textOfValue } from './values.js';
 
 export interface DeliveryFacts {
@@ -30,15 +30,17 @@ export abstract class Delivery implements DurableEvent {
   readonly inDoubt: boolean;
   data: unknown;
   readonly #facts: DeliveryFacts;
-  #controller: AbortController | undefined;
+  readonly #call: Abortable;
 
   constructor(
     facts: DeliveryFacts,
+    call: Abortable,
     readonly db: number,
     readonly params: Params,
     readonly valueBuffer: ValueBuffer,
   ) {
     this.#facts = facts;
+    this.#call = call;
     this.key = toText(facts.key);
     this.keyBuffer = toBuffer(facts.key);
     this.id = facts.id;
@@ -47,19 +49,8 @@ export abstract class Delivery implements DurableEvent {
     this.inDoubt = facts.inDoubt;
   }
 
-  /** Made on first use: a signal costs more than all the rest of a delivery. */
   get signal(): AbortSignal {
-    return (this.#controller ??= new AbortController()).signal;
-  }
-
-  /** The signal's listeners are users' code, and must not run in the context of who aborts. */
-  static abort(delivery: Delivery, reason: Error): void {
-    inFreshContext(() => (delivery.#controller ??= new AbortController()).abort(reason));
-  }
-
-  /** Sets `data` to what the group's schema has made of the value. */
-  static attach(delivery: Delivery, data: unknown): void {
-    delivery.data = data;
+    return signalOf(this.#call);
   }
 
   /** The trace context in which the deadline was set; empty for none. */

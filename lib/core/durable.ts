@@ -3,6 +3,7 @@ import { eventsOf } from './event-types.js';
 import type { DurableExpiry, DurableReminder, ExpiredValue, ValueBuffer } from './events.js';
 import type { Interest } from './interest.js';
 import type { Pattern } from './pattern.js';
+import type { Abortable } from './running-calls.js';
 import type { StandardSchema } from './schema.js';
 
 export const MAX_VALUE_BYTES = 1024 * 1024;
@@ -78,7 +79,7 @@ export interface DurableHandler extends Required<Omit<DurableOptions, 'schema'>>
   concurrency: number;
   /** How long before the deadline a reminder fires. It is 0 for a group of expiries. */
   beforeMs: number;
-  call(event: DurableExpiry | DurableReminder): unknown;
+  call(event: DurableExpiry | DurableReminder, abortable: Abortable): unknown;
 }
 
 /** One call of `ExpiringKeys` that writes. */

@@ -83,8 +83,25 @@ export function about(subject: string, error: unknown): KeyspaceError {
 /** Handlers can throw anything, even values that cannot become a string. */
 export function messageOf(error: unknown): string {
   if (typeof error === 'string') return error;
-  const message = textOf(error, 'message') ?? show(error);
+  const message = textOf(error, 'message') ?? (fieldsOf(error) || show(error));
   return message || membersOf(error);
+}
+
+const MAX_FIELDS = 10;
+const SECRET_FIELD = /pass|secret|token|auth|cookie|credential|api.?key/i;
+
+/** The plain fields of a thrown object. Nothing nested, where HTTP clients keep credentials. */
+function fieldsOf(error: unknown): string {
+  try {
+    if (Array.isArray(error) || ArrayBuffer.isView(error)) return '';
+    const fields = Object.entries(error as object)
+      .filter(([name, value]) => Object(value) !== value && !SECRET_FIELD.test(name))
+      .slice(0, MAX_FIELDS)
+      .map(([name, value]) => `${name.slice(0, SHOWN_LENGTH)}: ${show(value)}`);
+    return fields.length > 0 ? `{ ${fields.join(', ')} }` : '';
+  } catch {
+    return '';
+  }
 }
 
 /** When a host's addresses all refuse, Node throws an `AggregateError` that has no message. */

@@ -3,6 +3,9 @@ import type { GapReason, KeyspaceGap } from './events.js';
 /** A gap bears the reason that began it, unless one of these explains it better. */
 const OVERRIDING: GapReason[] = ['failover', 'startup'];
 
+/** News of one flush, or of one write of the flags, comes from several nodes and by two ways. */
+const ECHO_MS = 100;
+
 /** Joins gaps that overlap, and reports them as one when the last has ended. */
 export class Gaps {
   private readonly sources = new Set<unknown>();
@@ -17,6 +20,13 @@ export class Gaps {
     if (!this.reason || OVERRIDING.indexOf(reason) > OVERRIDING.indexOf(this.reason)) {
       this.reason = reason;
     }
+  }
+
+  /** Reports a gap that is already over. */
+  missed(reason: GapReason, from: number): void {
+    const source = Symbol(reason);
+    this.open(source, reason, from);
+    setTimeout(() => this.close(source), ECHO_MS).unref();
   }
 
   /** If the source's gap is open, it lasts at least until the promise has resolved. */

@@ -1,4 +1,7 @@
-import type { Pattern } from './pattern.js';
+import { EVENT_TYPES } from './event-types.js';
+import type { Params } from './events.js';
+import type { Message } from './messages.js';
+import { matchAny, type Pattern } from './pattern.js';
 
 /** What one decorator or listener wants from the server. */
 export interface Interest {
@@ -17,7 +20,25 @@ export interface Interest {
   group?: string;
 }
 
+/** The events that it is known to take. */
+export function typesOf(interest: Interest): string[] {
+  return [...interest.named, ...EVENT_TYPES.filter((type) => interest.takes(type))];
+}
+
 /** Whether it takes events whose names cannot be known beforehand. */
 export function isOpenEnded(interest: Interest): boolean {
   return interest.takes('');
+}
+
+/** The parameters from the first of the interests that wants the event, if one does. */
+export function matchEvent(
+  interests: readonly Pick<Interest, 'dbs' | 'patterns' | 'takes'>[],
+  { db, type, key }: Message,
+): Params | undefined {
+  for (const interest of interests) {
+    const isTaken = interest.dbs.includes(db) && interest.takes(type);
+    const params = isTaken && matchAny(interest.patterns, key);
+    if (params) return params;
+  }
+  return undefined;
 }

@@ -19,10 +19,13 @@ export class Lifetime {
   /** Resolves early at the end. */
   pause(ms: number): Promise<void> {
     return new Promise((resolve) => {
-      const timer = setTimeout(() => {
-        forget();
-        resolve();
-      }, ms);
+      const timer = setTimeout(
+        () => {
+          forget();
+          resolve();
+        },
+        Math.max(ms, 0),
+      );
       const forget = this.onEnd(() => {
         clearTimeout(timer);
         resolve();

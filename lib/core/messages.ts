@@ -3,12 +3,15 @@ import { EVENT_TYPES, isWellFormed } from './event-types.js';
 import type { ChannelKind } from './flags.js';
 
 export interface Message {
-  kind: ChannelKind | 'fields';
   db: number;
   type: string;
-  /** As the server names it. */
   key: Bytes;
   fields?: string[];
+}
+
+/** An event as a channel carries it, with its key as the server names it. */
+export interface Notification extends Message {
+  kind: ChannelKind | 'fields';
 }
 
 /** Where the digits begin in `__keyspace@0__:` and `__keyevent@0__:`. */
@@ -18,7 +21,7 @@ const TYPES_BY_LENGTH: (string[] | undefined)[] = [];
 for (const type of EVENT_TYPES) (TYPES_BY_LENGTH[type.length] ??= []).push(type);
 
 /** Reads a message of a subscribed notification channel; `undefined` if it is malformed. */
-export function parseMessage(channel: Buffer, payload: Buffer): Message | undefined {
+export function parseMessage(channel: Buffer, payload: Buffer): Notification | undefined {
   if (channel[DB_AT - 1] !== 0x40) {
     return parseFields(channel.toString('latin1'), payload.toString('latin1'));
   }
@@ -44,7 +47,7 @@ function readType(source: Buffer, start: number): string | undefined {
   return isWellFormed(type) ? type : undefined;
 }
 
-function parseFields(channel: Bytes, payload: Bytes): Message | undefined {
+function parseFields(channel: Bytes, payload: Bytes): Notification | undefined {
   const [, family, db, name] = /^__subkey(\w+)@(\d+)__:(.*)$/s.exec(channel) ?? [];
   let type: string | undefined = name;
   let key: Bytes | undefined = name;

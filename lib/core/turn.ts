@@ -5,6 +5,3 @@ export interface Turn {
   /** The work is over, well or badly, and no other instance has to redo it. */
   end(): void;
 }
-
-/** For an event that no other instance is waiting on. */
-export const FREE_TURN: Turn = { begin: () => true, end: () => undefined };

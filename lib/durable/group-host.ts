@@ -1,13 +1,12 @@
 import type { Bytes } from '../core/bytes.js';
+import { detach } from '../core/context.js';
 import { type DurableHandler, isWatchedEvent } from '../core/durable.js';
-import { KeyspaceError } from '../core/errors.js';
-import type { GapReason } from '../core/events.js';
+import type { QueueStatus } from '../core/keyspace-status.js';
 import type { Lifetime } from '../core/lifetime.js';
 import { type MemoryBudget, Quota } from '../core/memory-budget.js';
 import type { Namespace } from '../core/namespace.js';
 import { PatternIndex } from '../core/pattern-index.js';
-import type { Reporter } from '../core/reporter.js';
-import type { QueueStatus } from '../core/status.js';
+import type { Status } from '../core/status.js';
 import type { NodeSubscriber } from '../notifications/node-subscriber.js';
 import type { Reader } from '../notifications/sharing/reading.js';
 import type { Topology } from '../redis/topology.js';
@@ -27,8 +26,6 @@ export interface GroupHostSettings extends Omit<RedisStoreSettings, 'watchOf'> {
   /** Ends when no more work may be claimed. */
   intake: Lifetime;
   memory: MemoryBudget;
-  /** Reports a gap, now over, that began at that time of the app's. */
-  missed(reason: GapReason, since: number): void;
 }
 
 /** Runs this process's durable groups on the ledger in Redis: their watching and their workers. */
@@ -39,28 +36,19 @@ export class GroupHost {
   private readonly watches = new Map<string, GroupWatch>();
   private readonly watchIndex = new PatternIndex<GroupWatch>();
   private heartbeat: Heartbeat | undefined;
-  private handlers: readonly DurableHandler[] = [];
   private workers: Worker[] = [];
   private droppedAt: number | undefined;
 
   constructor(
     private readonly topology: Topology,
     private readonly namespace: Namespace,
-    private readonly reporter: Reporter,
+    private readonly status: Status,
     private readonly settings: GroupHostSettings,
   ) {
     this.life = topology.life.child();
     const watchOf = (group: string) => this.watches.get(group);
-    this.store = new RedisStore(topology, namespace, reporter, { ...settings, watchOf });
+    this.store = new RedisStore(topology, namespace, status, { ...settings, watchOf });
     topology.on('connected', () => this.hurry());
-  }
-
-  /** Why this app's groups cannot work at all. */
-  get blocker(): KeyspaceError | undefined {
-    const { refusal } = this.store.upkeep;
-    if (this.handlers.length === 0 || (this.heartbeat?.isReady && !refusal)) return undefined;
-    const waiting = new KeyspaceError('UNAVAILABLE', 'The durable groups are not registered yet');
-    return refusal ?? this.heartbeat?.problems().at(0) ?? waiting;
   }
 
   get readers(): Reader[] {
@@ -71,26 +59,16 @@ export class GroupHost {
     return this.heartbeat?.unattended ?? [];
   }
 
-  problems(): KeyspaceError[] {
-    const { blocker } = this;
-    return [
-      ...(blocker ? [blocker] : []),
-      ...(this.heartbeat?.problems() ?? []),
-      ...this.store.problems(),
-    ];
-  }
-
   queues(): QueueStatus[] {
     return this.workers.map((worker) => worker.status());
   }
 
   /** From here on no event is missed, though nothing is written before `start()`. */
   prepare(handlers: readonly DurableHandler[]): void {
-    const { topology, namespace, reporter, store, life, settings } = this;
+    const { topology, namespace, status, store, life, settings } = this;
     let markReady!: () => void;
     const ready = new Promise<void>((resolve) => (markReady = resolve));
     life.onEnd(markReady);
-    this.handlers = handlers;
     const dropped = (count: number) => this.dropped(count);
     const failed = (error: unknown) => store.failed(error);
     const watching = settings.isWorker ? handlers.filter(({ watch }) => watch) : [];
@@ -102,24 +80,23 @@ export class GroupHost {
       this.watches.set(handler.group, watch);
       this.watchIndex.add(handler.patterns, watch);
     }
-    this.heartbeat = new Heartbeat(store.upkeep, handlers.length > 0, settings.intake, {
+    this.heartbeat = new Heartbeat(store, status, handlers.length > 0, settings.intake, {
       ready: () => {
         markReady();
         if (!settings.isWorker || settings.intake.ended) return;
         const { db, intake } = settings;
         this.workers = startWorkers(handlers, {
           store,
-          reporter,
+          status,
           db,
           life,
           intake,
           random: Math.random,
-          defer: (task) => process.nextTick(task),
+          // A request's write may wake a worker, whose calls must not inherit that request's context.
+          defer: detach,
         });
       },
-      flushed: (since) => settings.missed('flush', since),
       beat: () => this.watches.forEach((watch) => void watch.review()),
-      changed: () => reporter.changed(),
     });
   }
 
@@ -153,23 +130,23 @@ export class GroupHost {
     await Promise.all(this.workers.map((worker) => worker.drained()));
   }
 
-  /** Gives up running work, and tells the other instances that this worker is gone. */
+  /** Gives running work back, and tells the other instances that this worker is gone. */
   async abandon(): Promise<void> {
     this.life.end();
     const told = this.store.upkeep.deregister().catch(() => undefined);
-    await this.topology.life.within(LAST_WORDS_MS, told);
+    await this.topology.life.within(LAST_WORDS_MS, Promise.all([told, this.drained()]));
   }
 
   private dropped(count: number): void {
     if (count === 0) return;
-    this.reporter.dropped(count);
+    this.status.counters.dropped += count;
     const isFirst = this.droppedAt === undefined;
     this.droppedAt = performance.now();
     if (isFirst) void this.reportOverflow();
   }
 
   private async reportOverflow(): Promise<void> {
-    this.reporter.warnOnce(
+    this.status.warnOnce(
       "Durable groups pass over some of other clients' keys or values, for lack of room. " +
         'Give Redis more memory, raise ledgerBudgetBytes or memoryBudgetBytes, or pass value: false',
     );
@@ -178,6 +155,6 @@ export class GroupHost {
     const left = () => Math.min(this.droppedAt! + OVERFLOW_MS.quiet, latest) - performance.now();
     while (left() > 0 && !this.life.ended) await this.life.pause(left());
     this.droppedAt = undefined;
-    if (!this.life.ended) this.settings.missed('overflow', since);
+    if (!this.life.ended) this.status.gaps.missed('overflow', since);
   }
 }

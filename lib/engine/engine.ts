@@ -1,28 +1,26 @@
 import type { Dispatch } from '../core/dispatch.js';
 import type { DurableHandler, GroupAdmin, KeyStore } from '../core/durable.js';
-import type { KeyspaceError } from '../core/errors.js';
-import type { HandlerFailure } from '../core/events.js';
-import type { Interest } from '../core/interest.js';
+import type { KeyspaceStatus } from '../core/keyspace-status.js';
 import type { MemoryBudget } from '../core/memory-budget.js';
-import type { Reporter } from '../core/reporter.js';
-import type { KeyspaceStatus } from '../core/status.js';
+import type { Status } from '../core/status.js';
 import type { ResolvedOptions } from './options.js';
 
-export type EngineStatus = Omit<KeyspaceStatus, 'counters' | 'problems'> & {
-  problems: KeyspaceError[];
-};
+export type EngineWork = Pick<
+  KeyspaceStatus,
+  'queues' | 'deadlines' | 'scanning' | 'unattendedGroups'
+>;
 
 /** Where events come from and where durable keys go: Redis, or memory in an app's tests. */
 export interface Engine {
   /** Both work from before `start` until `close`. */
   readonly keys: KeyStore;
   readonly groups: GroupAdmin;
-  /** Resolves once the interests are heard and the groups are at work. */
-  start(interests: readonly Interest[], durable: readonly DurableHandler[]): Promise<void>;
-  status(): EngineStatus;
+  /** Resolves once the handlers' events are heard and the groups are at work. */
+  start(durable: readonly DurableHandler[]): Promise<void>;
+  work(): EngineWork;
   /** Takes in no more, and resolves when running durable handlers have ended. */
   stop(): Promise<void>;
-  /** Aborts the durable handlers that are still running. */
+  /** Aborts the durable handlers that are still running, and gives their work back. */
   abandon(): Promise<void>;
   close(): Promise<void>;
 }
@@ -30,7 +28,7 @@ export interface Engine {
 export interface EngineContext {
   options: ResolvedOptions;
   dispatch: Dispatch;
-  reporter: Reporter;
+  status: Status;
   budget: MemoryBudget;
   /** The connection's database. */
   db: number;
@@ -38,8 +36,6 @@ export interface EngineContext {
   keepsFormat?: boolean;
   /** For writes, which may come before `start`. The same array until `register()` adds a handler. */
   durableHandlers(): readonly DurableHandler[];
-  /** Tells the listener of every failed call, whichever part made the call. */
-  onFailure(listener: (failure: HandlerFailure) => void): void;
 }
 
 export type EngineFactory = (context: EngineContext) => Engine;

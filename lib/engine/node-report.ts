@@ -1,5 +1,4 @@
 import { ignoreRefusal, isTransient } from '../core/errors.js';
-import { Signal } from '../core/signal.js';
 import { Servers } from '../durable/redis-store/servers.js';
 import { SETTING } from '../notifications/flag-errors.js';
 import type { Primary } from '../redis/primary.js';
@@ -20,22 +19,18 @@ export interface NodeReport {
 /** Asks every primary, and changes nothing. It waits up to `timeoutMs` for their connections. */
 export async function inspectNodes(topology: Topology, timeoutMs: number): Promise<NodeReport[]> {
   const giveUpAt = performance.now() + timeoutMs;
-  const changes = new Signal();
-  const notify = () => changes.notify();
   const isConnecting = () =>
     [topology, ...topology.primaries].some(({ problem }) => isTransient(problem));
-  topology.on('changed', notify);
   while (isConnecting() && !topology.life.ended && performance.now() < giveUpAt) {
-    await changes.wait(topology.life, giveUpAt - performance.now());
+    await topology.status.nextUpdate(topology.life, giveUpAt - performance.now());
   }
-  topology.off('changed', notify);
   if (topology.problem) throw topology.problem;
   const reports = await Promise.all(topology.primaries.map(inspect));
   return reports.sort((a, b) => a.address.localeCompare(b.address, 'en', { numeric: true }));
 }
 
 async function inspect(primary: Primary): Promise<NodeReport> {
-  const { address, server } = primary.status();
+  const { address, server } = primary.facts;
   const { connection, problem } = primary;
   if (!connection || problem) return { address, server, problem: problem?.message };
   const [{ policy, maxmemory, hasAof }, setting] = await Promise.all([

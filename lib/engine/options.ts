@@ -1,10 +1,7 @@
 import { getHeapStatistics } from 'node:v8';
 import * as v from 'valibot';
-import type { Around } from '../core/around.js';
+import type { Around } from '../core/dispatch.js';
 import { FLAG_LETTERS, without } from '../core/flags.js';
-import { CONNECTION_RULE, isConnection } from '../redis/connection-check.js';
-import type { RedisConnection } from '../redis/connection-source.js';
-import type { RedisCredentials } from '../redis/login.js';
 import {
   connectionName,
   flag,
@@ -16,6 +13,9 @@ import {
   text,
   wholeNumber,
 } from '../core/validation.js';
+import { CONNECTION_RULE, isConnection } from '../redis/connection-check.js';
+import type { RedisConnection } from '../redis/connection-source.js';
+import type { RedisCredentials } from '../redis/login.js';
 
 /** The options of `KeyspaceNotificationsModule.forRoot()`. */
 export interface KeyspaceNotificationsOptions {

@@ -43,7 +43,11 @@ export function unknownConnection(subject: string, connection: unknown, names: N
 /** A sentence for each handler that runs twice, or perhaps never. */
 export function handlerWarnings(discovery: Discovery, names: Names): string[] {
   const methods = discovery.methods();
-  return [...repeated(methods), ...deafListeners(methods, names), ...hiddenByFactory(discovery)];
+  return [
+    ...repeated(methods),
+    ...deafListeners(methods, names, !!discovery.appEmitter()),
+    ...hiddenByFactory(discovery),
+  ];
 }
 
 function repeated(methods: readonly FoundMethod[]): string[] {
@@ -59,10 +63,17 @@ function repeated(methods: readonly FoundMethod[]): string[] {
 }
 
 /** No error, because the app may emit such an event itself. */
-function deafListeners(methods: readonly FoundMethod[], names: Names): string[] {
+function deafListeners(
+  methods: readonly FoundMethod[],
+  names: Names,
+  hasEmitter: boolean,
+): string[] {
   return methods.flatMap(({ name, nestEvents }) =>
     nestEvents.flatMap((event) => {
       const [, connection, type] = /^(?:([\w-]+)\.)?keyspace\.(.+)$/.exec(event) ?? [];
+      if (type && !hasEmitter) {
+        return `${name} listens to ${show(event)}, which needs EventEmitterModule.forRoot()`;
+      }
       if (!type || !isEventType(type) || names.includes(connection)) return [];
       const cause = connection ? `none is named ${show(connection)}` : 'all have a name';
       return `${name} listens to ${show(event)}, which no connection emits: ${cause}`;

@@ -38,6 +38,11 @@ export interface HandlerOptions extends ConnectionOptions {
    */
   concurrency?: number;
   /**
+   * Milliseconds after which a call counts as failed, and its slot is free for the next.
+   * @default 300_000
+   */
+  timeoutMs?: number;
+  /**
    * Whether keys are read at their deadline, so that `expired` comes at once. `false` gives Redis's
    * own timing, which can be minutes late.
    * @default true
@@ -59,6 +64,11 @@ export interface DurableHandlerOptions<Data = unknown> extends HandlerOptions {
    * @default none
    */
   shared?: never;
+  /**
+   * Not allowed here: a group's milliseconds belong in `durable`.
+   * @default none
+   */
+  timeoutMs?: never;
 }
 
 /** The options of `@OnKeyExpiring`. */
@@ -203,6 +213,8 @@ export function OnHashFieldExpired(
 }
 
 /** Calls the method at the end of any period in which events may have been missed, boot included. */
-export function OnKeyspaceGap(options?: ConnectionOptions): HandlerDecorator<KeyspaceGap> {
+export function OnKeyspaceGap(
+  options?: Pick<HandlerOptions, 'connection' | 'timeoutMs'>,
+): HandlerDecorator<KeyspaceGap> {
   return declare({ on: 'gaps', options });
 }

@@ -14,8 +14,6 @@ export interface FoundMethod {
   declarations: Declaration[];
   /** The names that it has `@OnEvent` for. */
   nestEvents: string[];
-  /** Whether `EventEmitterModule` finds it. It misses what a factory makes for each request. */
-  isSeenByNest: boolean;
   /** Its class and the module that provides that. A registered function has neither. */
   origin?: { prototype: object; module: Provider['module'] };
   call: (event: unknown) => unknown;
@@ -71,13 +69,13 @@ export class Discovery {
     return this.scanner.getAllMethodNames(prototype).flatMap((method) => {
       const declarations: Declaration[] =
         Reflect.getMetadata(DECLARATIONS, prototype, method) ?? [];
-      const nestEvents = nestEventsOf(prototype[method]);
+      // `EventEmitterModule` misses what a factory makes for each request.
+      const nestEvents = provider.instance ? nestEventsOf(prototype[method]) : [];
       if (declarations.length === 0 && nestEvents.length === 0) return [];
       return {
         name: `${prototype.constructor.name}.${method}`,
         declarations,
         nestEvents,
-        isSeenByNest: !!provider.instance,
         origin: { prototype, module: provider.module },
         call: callerOf(provider, method),
       };

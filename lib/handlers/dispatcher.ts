@@ -1,33 +1,43 @@
 import { type Observable, Subject } from 'rxjs';
 import { type Bytes, toBytes } from '../core/bytes.js';
-import type { Dispatch } from '../core/dispatch.js';
-import { EVENT_TYPES, isEventType } from '../core/event-types.js';
-import { type KeyEvent, keyEvent, type KeyspaceGap } from '../core/events.js';
-import type { Interest } from '../core/interest.js';
-import type { Message } from '../core/messages.js';
-import type { Turn } from '../core/turn.js';
+import type { Dispatch, SharedHandler } from '../core/dispatch.js';
+import { isEventType } from '../core/event-types.js';
+import { keyEvent, type KeyEvent, NO_PARAMS } from '../core/events.js';
+import { type Interest, matchEvent, typesOf } from '../core/interest.js';
+import { type Match, PatternIndex } from '../core/pattern-index.js';
+import type { Status } from '../core/status.js';
 import type { HandlerQueue } from './handler-queue.js';
 import type { Handlers } from './handlers.js';
-import type { Invoker } from './invoker.js';
 import type { NestEvents } from './nest-events.js';
 import type { Queues } from './queues.js';
-import { Router } from './router.js';
+
+/** Without a queue, a route only lets the event through to Nest's listeners and to observers. */
+type Target = HandlerQueue | undefined;
+type Matches = readonly Match<Target>[];
+
+/** Anybody who may publish can make up event names, and must not fill memory with them. */
+const MAX_CACHED_TYPES = 256;
 
 /** Hands one connection's events and gaps to its plain handlers, Nest listeners and observers. */
 export class Dispatcher implements Dispatch {
   readonly events$: Observable<KeyEvent>;
+  readonly shared: SharedHandler[] = [];
   private readonly stream = new Subject<KeyEvent>();
-  private readonly router = new Router();
-  private readonly gapQueues: HandlerQueue<KeyspaceGap>[] = [];
+  private readonly routes: { interest: Interest; target: Target }[] = [];
+  /** By database and type, so that an event meets only the patterns that it may match. */
+  private readonly indexes: Map<string, PatternIndex<Target>>[] = [];
 
   constructor(
     private readonly db: number,
     private readonly queues: Queues,
-    private readonly invoker: Invoker,
     private readonly nestEvents: NestEvents,
-    private readonly counters: { count(counter: 'events' | 'malformed'): void },
+    private readonly status: Status,
   ) {
-    this.events$ = invoker.observable(this.stream);
+    this.events$ = queues.invoker.observable(this.stream);
+  }
+
+  get interests(): Interest[] {
+    return this.routes.map(({ interest }) => interest);
   }
 
   get isObserved(): boolean {
@@ -38,47 +48,36 @@ export class Dispatcher implements Dispatch {
     return this.queues.isIdle && this.nestEvents.isIdle;
   }
 
-  /** Makes the queues and routes, and returns all that the server must send for them. */
-  start({ plain, gap }: Handlers, listeners: readonly Interest[]): Interest[] {
-    const { queues, invoker, router } = this;
+  /** Makes the queues and routes. */
+  start({ plain, gap }: Handlers, listeners: readonly Interest[]): void {
     for (const handler of plain) {
-      const queue = queues.create<KeyEvent>({ ...handler, call: invoker.handler(handler) });
-      for (const interest of handler.interests) router.add(interest, queue);
+      const { group, interests } = handler;
+      const queue = this.queues.create(handler);
+      if (group) this.shared.push(sharedHandler(group, interests, queue));
+      for (const interest of interests) {
+        this.routes.push({ interest, target: group ? undefined : queue });
+      }
     }
-    for (const interest of listeners) router.add(interest);
-    for (const method of gap) {
-      this.gapQueues.push(
-        queues.create<KeyspaceGap>({ ...method, concurrency: 1, call: invoker.handler(method) }),
-      );
-    }
-    const interests = plain.flatMap(({ interests }) => interests);
-    const types = interests.flatMap((one) => [
-      ...one.named,
-      ...EVENT_TYPES.filter((t) => one.takes(t)),
-    ]);
+    const types = this.interests.flatMap(typesOf);
     this.nestEvents.consume(new Set(types), (type, payload) => this.emitted(type, payload));
-    return [...interests, ...listeners];
+    for (const interest of listeners) this.routes.push({ interest, target: undefined });
+    for (const handler of gap) {
+      const queue = this.queues.create(handler);
+      this.status.on('gap', (period) => queue.push('', period));
+    }
   }
 
-  event(db: number, type: string, key: Bytes, fields?: string[], skipsShared = false): void {
-    const matches = this.router.find(db, type, key);
+  event(db: number, type: string, key: Bytes, fields?: string[]): void {
+    const matches = this.find(db, type, key);
     if (matches.length === 0) {
-      if (!isEventType(type)) this.counters.count('malformed');
+      if (!isEventType(type)) this.status.counters.malformed++;
       return;
     }
-    this.counters.count('events');
+    this.status.counters.events++;
     const event = keyEvent(db, type, key, fields);
-    this.router.deliver(matches, key, event, skipsShared);
+    deliver(matches, key, event);
     this.nestEvents.emitKeyEvent(type, event);
     if (this.stream.observed) this.stream.next(event);
-  }
-
-  sharedEvent(group: string, message: Message, turn: Turn): void {
-    this.router.deliverShared(group, message, turn);
-  }
-
-  gap(gap: KeyspaceGap): void {
-    for (const queue of this.gapQueues) queue.push('', gap);
   }
 
   async idle(): Promise<void> {
@@ -91,13 +90,43 @@ export class Dispatcher implements Dispatch {
     this.stream.complete();
   }
 
+  private find(db: number, type: string, key: Bytes): Matches {
+    return (this.indexes[db]?.get(type) ?? this.buildIndex(db, type)).find(key);
+  }
+
+  private buildIndex(db: number, type: string): PatternIndex<Target> {
+    const index = new PatternIndex<Target>();
+    for (const { interest, target } of this.routes) {
+      if (interest.dbs.includes(db) && interest.takes(type)) index.add(interest.patterns, target);
+    }
+    const byType = (this.indexes[db] ??= new Map());
+    if (byType.size === MAX_CACHED_TYPES) byType.clear();
+    byType.set(type, index);
+    return index;
+  }
+
   /** The app has emitted a key's event itself, perhaps with no more than `{ key }`. */
   private emitted(type: string, payload: unknown): void {
     const given = payload as Partial<KeyEvent> | undefined;
     const source = given?.keyBuffer ?? given?.key;
     if (typeof source !== 'string' && !Buffer.isBuffer(source)) return;
     const [db, key] = [given?.db ?? this.db, toBytes(source)];
-    const event = { ...given, ...keyEvent(db, type, key) };
-    this.router.deliver(this.router.find(db, type, key), key, event);
+    deliver(this.find(db, type, key), key, { ...given, ...keyEvent(db, type, key) });
+    for (const handler of this.shared) handler.take({ db, type, key });
   }
+}
+
+function deliver(matches: Matches, key: Bytes, event: KeyEvent): void {
+  for (const { target, params } of matches) {
+    target?.push(key, params === NO_PARAMS ? event : { ...event, params });
+  }
+}
+
+function sharedHandler(group: string, interests: Interest[], queue: HandlerQueue): SharedHandler {
+  const take: SharedHandler['take'] = (message, turn) => {
+    const { db, type, key, fields } = message;
+    const params = matchEvent(interests, message);
+    if (params) queue.push(key, { ...keyEvent(db, type, key, fields), params }, turn);
+  };
+  return { group, interests, take };
 }

@@ -1,71 +1,80 @@
 import Denque from 'denque';
 import type { Bytes } from '../core/bytes.js';
-import type { HandlerFailure } from '../core/events.js';
-import type { QueueStatus } from '../core/status.js';
+import type { HashFieldExpiredEvent, KeyEvent, KeyspaceGap } from '../core/events.js';
+import type { QueueStatus } from '../core/keyspace-status.js';
+import { type CallLimits, type RunningCall, RunningCalls } from '../core/running-calls.js';
+import type { Status } from '../core/status.js';
 import type { Turn } from '../core/turn.js';
+import type { Invoker } from './invoker.js';
 
-export interface Handler<Event> {
-  name: string;
-  concurrency: number;
-  call(event: Event): unknown;
+export interface Handler extends CallLimits {
+  /** Set for a shared handler. */
+  group?: string;
+  call: (event: unknown) => unknown;
 }
 
 export interface QueueOwner {
+  readonly status: Status;
+  readonly invoker: Invoker;
   /** The memory that waiting events take has changed by this much. */
   resized(bytes: number): void;
-  failure(failure: HandlerFailure): void;
   /** A call that took time has ended. */
   finished(): void;
 }
 
-interface Waiting<Event> {
-  key: Bytes;
-  event: Event;
-  bytes: number;
+interface Call extends RunningCall {
+  event: KeyEvent | KeyspaceGap;
   turn: Turn | undefined;
 }
 
-/** An event object, its Buffer and its place in a queue, besides the key's own bytes. */
-const EVENT_OVERHEAD_BYTES = 400;
+/** An event object, its Buffer and its place in a queue, besides its key and fields. */
+const EVENT_BYTES = 400;
+
+function bytesOf({ key, event }: Call): number {
+  const { fields = [] } = event as HashFieldExpiredEvent;
+  return fields.reduce((sum, field) => sum + field.length + 32, EVENT_BYTES + 2 * key.length);
+}
 
 /** Calls one handler: up to `concurrency` keys at once, each key's events in order. */
-export class HandlerQueue<Event> {
+export class HandlerQueue {
   waiting = 0;
   waitingBytes = 0;
   /** When the queue was last empty: no waiting event is older. */
   waitingSince = 0;
-  private readonly line = new Denque<Waiting<Event>>();
+  readonly running: RunningCalls<Call>;
+  private readonly line = new Denque<Call>();
   /** The keys being handled, each with the events that wait for that call alone. */
-  private readonly running = new Map<Bytes, Denque<Waiting<Event>> | undefined>();
-  /** A handler can emit an event for itself before its key is among the running ones. */
+  private readonly busyKeys = new Map<Bytes, Denque<Call> | undefined>();
+  /** A handler can emit an event for itself before its key is among the busy ones. */
   private isCalling = false;
 
   constructor(
-    private readonly handler: Handler<Event>,
+    readonly handler: Handler,
     private readonly owner: QueueOwner,
-  ) {}
-
-  get isIdle(): boolean {
-    return this.running.size === 0;
+  ) {
+    this.running = new RunningCalls(handler, owner.status, (call, error) => {
+      this.fail(call, error);
+      this.finish(call);
+    });
   }
 
   status(): QueueStatus {
     return { handler: this.handler.name, waiting: this.waiting, running: this.running.size };
   }
 
-  push(key: Bytes, event: Event, extraBytes = 0, turn?: Turn): void {
-    const { size } = this.running;
-    const isFree = size === 0 || (size < this.handler.concurrency && !this.running.has(key));
+  push(key: Bytes, event: Call['event'], turn?: Turn): void {
+    const call = { key, event, turn, controller: undefined };
+    const { size } = this.busyKeys;
+    const isFree = size === 0 || (size < this.handler.concurrency && !this.busyKeys.has(key));
     if (isFree && !this.isCalling) {
-      this.call(key, event, turn, undefined);
+      this.call(call, undefined);
       if (this.waiting > 0) this.advance();
       return;
     }
     if (this.waiting === 0) this.waitingSince = Date.now();
-    const bytes = EVENT_OVERHEAD_BYTES + 2 * key.length + extraBytes;
-    this.line.push({ key, event, bytes, turn });
+    this.line.push(call);
     if (!this.isCalling) this.advance();
-    this.count(1, bytes);
+    this.count(1, bytesOf(call));
   }
 
   /**
@@ -74,11 +83,11 @@ export class HandlerQueue<Event> {
    */
   drop(bytes: number, isFinal = false): number {
     let [events, freed] = [0, 0];
-    const behindKeys = [...this.running.values()].filter((queue) => queue !== undefined);
+    const behindKeys = [...this.busyKeys.values()].filter((queue) => queue !== undefined);
     for (const queue of [this.line, ...behindKeys].sort((a, b) => b.length - a.length)) {
       for (; freed < bytes && queue.length > 0; events++) {
         const dropped = queue.pop()!;
-        freed += dropped.bytes;
+        freed += bytesOf(dropped);
         if (isFinal) dropped.turn?.end();
       }
     }
@@ -86,62 +95,68 @@ export class HandlerQueue<Event> {
     return events;
   }
 
-  /** A handler that returns no promise has finished, and leaves no trace here. */
-  private call(
-    key: Bytes,
-    event: Event,
-    turn: Turn | undefined,
-    behind: Denque<Waiting<Event>> | undefined,
-  ): boolean {
-    if (turn?.begin() === false) return false;
+  /** Gives whether the call runs on. One that returns no promise has ended, and leaves no trace. */
+  private call(call: Call, behind: Denque<Call> | undefined): boolean {
+    if (call.turn?.begin() === false) return false;
     this.isCalling = true;
     try {
-      const result = this.handler.call(event) as PromiseLike<unknown> | undefined;
-      if (typeof result?.then === 'function') {
-        this.running.set(key, behind);
-        Promise.resolve(result).then(
-          () => this.finish(key, turn),
-          (error: unknown) => {
-            this.owner.failure({ handler: this.handler.name, error, event, isFinal: true });
-            this.finish(key, turn);
-          },
-        );
+      const outcome = this.owner.invoker.handler(this.handler, call.event, call);
+      if (outcome) {
+        this.follow(call, outcome, behind);
         return true;
       }
     } catch (error) {
-      this.owner.failure({ handler: this.handler.name, error, event, isFinal: true });
+      this.fail(call, error);
     } finally {
       this.isCalling = false;
     }
-    turn?.end();
+    call.turn?.end();
     return false;
   }
 
-  private finish(key: Bytes, turn: Turn | undefined): void {
+  private follow(call: Call, outcome: Promise<unknown>, behind: Denque<Call> | undefined): void {
+    this.busyKeys.set(call.key, behind);
+    this.running.add(call);
+    outcome.then(
+      () => this.running.delete(call) && this.finish(call),
+      (error: unknown) => {
+        if (!this.running.delete(call)) return;
+        this.fail(call, error);
+        this.finish(call);
+      },
+    );
+  }
+
+  private fail({ event }: Call, error: unknown): void {
+    const { name: handler, group } = this.handler;
+    this.owner.status.fail({ handler, error, event, isFinal: true }, group);
+  }
+
+  private finish({ key, turn }: Call): void {
     turn?.end();
-    const behind = this.waiting > 0 ? this.running.get(key) : undefined;
-    this.running.delete(key);
+    const behind = this.waiting > 0 ? this.busyKeys.get(key) : undefined;
+    this.busyKeys.delete(key);
     while (behind?.length && !this.start(behind.shift()!, behind));
     this.advance();
     this.owner.finished();
   }
 
   private advance(): void {
-    while (this.running.size < this.handler.concurrency && !this.line.isEmpty()) {
+    while (this.busyKeys.size < this.handler.concurrency && !this.line.isEmpty()) {
       const next = this.line.shift()!;
-      if (!this.running.has(next.key)) {
+      if (!this.busyKeys.has(next.key)) {
         this.start(next, undefined);
         continue;
       }
-      const behind = this.running.get(next.key) ?? new Denque();
+      const behind = this.busyKeys.get(next.key) ?? new Denque();
       behind.push(next);
-      this.running.set(next.key, behind);
+      this.busyKeys.set(next.key, behind);
     }
   }
 
-  private start(next: Waiting<Event>, behind: Denque<Waiting<Event>> | undefined): boolean {
-    const isRunning = this.call(next.key, next.event, next.turn, behind);
-    this.count(-1, -next.bytes);
+  private start(next: Call, behind: Denque<Call> | undefined): boolean {
+    const isRunning = this.call(next, behind);
+    this.count(-1, -bytesOf(next));
     return isRunning;
   }
 

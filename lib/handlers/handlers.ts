@@ -1,4 +1,5 @@
 import * as v from 'valibot';
+import { groupBy } from '../core/batcher.js';
 import type { DurableHandler } from '../core/durable.js';
 import { show } from '../core/errors.js';
 import { isChange, isEventType } from '../core/event-types.js';
@@ -6,9 +7,6 @@ import { MAX_DELAY_MS } from '../core/handler-errors.js';
 import type { Interest } from '../core/interest.js';
 import type { Pattern } from '../core/pattern.js';
 import { isStandardSchema, type StandardSchema } from '../core/schema.js';
-import type { Declaration } from './decorators.js';
-import type { FoundMethod } from './discovery.js';
-import { GroupNames } from './group-names.js';
 import {
   connectionName,
   flag,
@@ -21,22 +19,25 @@ import {
   patternOf,
   wholeNumber,
 } from '../core/validation.js';
+import type { Declaration } from './decorators.js';
+import { type FoundMethod, providedTwice } from './discovery.js';
+import type { Handler } from './handler-queue.js';
 
-const DEFAULT_CONCURRENCY = 16;
+const DEFAULTS = { concurrency: 16, timeoutMs: 300_000 };
 
 /** A method with its plain decorators, or with those of one shared group. They have one queue. */
-interface PlainHandler {
-  name: string;
-  concurrency: number;
+interface PlainHandler extends Handler {
   interests: Interest[];
-  call: FoundMethod['call'];
 }
 
 export interface Handlers {
   plain: PlainHandler[];
-  durable: (DurableHandler & { schema?: StandardSchema })[];
-  gap: FoundMethod[];
+  durable: (DurableHandler & { call: FoundMethod['call']; schema?: StandardSchema })[];
+  gap: Handler[];
 }
+
+type GroupKind = 'durable expiries' | 'reminders' | 'shared events';
+type GroupOwners = Map<string, { method: FoundMethod; kind: GroupKind }>;
 
 function oneOrMore<Item>(item: v.GenericSchema<unknown, Item>, rule: string) {
   return v.pipe(
@@ -55,12 +56,14 @@ const patternsSchema = oneOrMore(
   "a glob such as 'order:*', or a list of them",
 );
 
+const timeoutSchema = wholeNumber(1, MAX_TIMER_MS);
+
 const durableSchema = optionsObject({
   group: groupName,
   attempts: v.optional(wholeNumber(1, 1e9), 30),
   backoffMs: v.optional(wholeNumber(0), 1000),
   leaseMs: v.optional(wholeNumber(100, MAX_TIMER_MS), 10_000),
-  timeoutMs: v.optional(wholeNumber(1, MAX_TIMER_MS), 300_000),
+  timeoutMs: v.optional(timeoutSchema, DEFAULTS.timeoutMs),
   value: flag(true),
   watch: flag(true),
   schema: v.optional(
@@ -72,6 +75,7 @@ const optionsSchema = optionsObject({
   connection: connectionName,
   db: v.optional(oneOrMore(wholeNumber(0, MAX_DB), 'a whole number from 0, or a list of them')),
   concurrency: v.optional(wholeNumber(1)),
+  timeoutMs: v.optional(timeoutSchema),
   onTime: flag(true),
   shared: v.optional(optionsObject({ group: groupName })),
   durable: v.optional(durableSchema),
@@ -84,53 +88,82 @@ const reminderSchema = optionsObject({
   connection: connectionName,
 });
 
-const gapSchema = optionsObject({ connection: connectionName });
+const gapSchema = optionsObject({
+  connection: connectionName,
+  timeoutMs: v.optional(timeoutSchema),
+});
 
 /** Checks what the decorators were given, and fills in the defaults. */
 export function resolveHandlers(methods: readonly FoundMethod[], db: number): Handlers {
   const handlers: Handlers = { plain: [], durable: [], gap: [] };
-  const groups = new GroupNames();
+  const owners: GroupOwners = new Map();
   for (const method of methods) {
     const { name, call, declarations } = method;
-    const interests: Interest[] = [];
-    const limits: number[] = [];
+    const plain: ReturnType<typeof resolveDeclaration>[] = [];
+    const gaps: v.InferOutput<typeof gapSchema>[] = [];
     for (const declaration of declarations) {
       if (declaration.on === 'gaps') {
-        parse(gapSchema, declaration.options ?? {}, name, 'the options');
-        continue;
-      }
-      if (declaration.on === 'reminders') {
+        gaps.push(parse(gapSchema, declaration.options ?? {}, name, 'the options'));
+      } else if (declaration.on === 'reminders') {
         const reminder = resolveReminder(name, declaration);
-        groups.claim(reminder.durable.group, method, 'reminders');
+        claimGroup(owners, reminder.durable.group, method, 'reminders');
         handlers.durable.push(durableHandler(method, reminder));
-        continue;
+      } else {
+        const resolved = resolveDeclaration(name, declaration, db);
+        const { durable, concurrency, interest } = resolved;
+        if (!durable) {
+          plain.push(resolved);
+          continue;
+        }
+        checkDurable(declaration, resolved, db);
+        claimGroup(owners, durable.group, method, 'durable expiries');
+        const { patterns } = interest;
+        handlers.durable.push(durableHandler(method, { durable, patterns, concurrency }));
       }
-      const { durable, concurrency, interest } = resolveDeclaration(name, declaration, db);
-      if (!durable) {
-        interests.push(interest);
-        if (concurrency) limits.push(concurrency);
-        continue;
-      }
-      checkDurable(declaration, interest, db);
-      groups.claim(durable.group, method, 'durable expiries');
-      const { patterns } = interest;
-      handlers.durable.push(durableHandler(method, { durable, patterns, concurrency }));
     }
-    const concurrency = limits.length > 0 ? Math.min(...limits) : DEFAULT_CONCURRENCY;
-    for (const group of new Set(interests.map(({ group }) => group))) {
-      if (group) groups.claim(group, method, 'shared events');
-      const ofGroup = interests.filter((interest) => interest.group === group);
-      handlers.plain.push({ name, call, interests: ofGroup, concurrency });
+    const limits = {
+      concurrency: lowest(plain, 'concurrency'),
+      timeoutMs: lowest(plain, 'timeoutMs'),
+    };
+    const byGroup = groupBy(
+      plain.map(({ interest }) => interest),
+      ({ group }) => group,
+    );
+    for (const [group, interests] of byGroup) {
+      if (group) claimGroup(owners, group, method, 'shared events');
+      handlers.plain.push({ name, call, group, interests, ...limits });
     }
-    if (declarations.some(({ on }) => on === 'gaps')) handlers.gap.push(method);
+    if (gaps.length > 0) {
+      handlers.gap.push({ name, call, concurrency: 1, timeoutMs: lowest(gaps, 'timeoutMs') });
+    }
   }
   return handlers;
+}
+
+/** Stacked decorators share the lowest limit that any of them gives. */
+function lowest(all: Partial<typeof DEFAULTS>[], limit: keyof typeof DEFAULTS): number {
+  const given = all.flatMap((options) => options[limit] ?? []);
+  return given.length > 0 ? Math.min(...given) : DEFAULTS[limit];
+}
+
+/** In one app a group has one handler. Throws, with the cause and the fix, if it has one already. */
+function claimGroup(owners: GroupOwners, group: string, method: FoundMethod, kind: GroupKind) {
+  const owner = owners.get(group);
+  if (!owner) return void owners.set(group, { method, kind });
+  const subject = `the group ${show(group)}`;
+  const cause = providedTwice(method, owner.method);
+  if (cause) throw invalid(method.name, `${subject} would have two handlers, as ${cause}`);
+  const problem =
+    owner.kind === kind
+      ? `is in ${subject} already; give each its own group, or one handler a list of patterns`
+      : `uses ${subject} for ${owner.kind}, and this is for ${kind}; give each its own group`;
+  throw invalid(method.name, `${owner.method.name} ${problem}`);
 }
 
 /** What runs in this process. `'plain'` leaves out every group, shared or durable. */
 export function runningHandlers(all: Handlers, workers: true | 'plain'): Handlers {
   if (workers === true) return all;
-  return { ...all, plain: all.plain.filter(({ interests }) => !interests[0].group), durable: [] };
+  return { ...all, plain: all.plain.filter(({ group }) => !group), durable: [] };
 }
 
 interface GroupDeclaration {
@@ -141,7 +174,7 @@ interface GroupDeclaration {
 }
 
 function durableHandler({ name, call }: FoundMethod, declared: GroupDeclaration) {
-  const { durable, patterns, concurrency = DEFAULT_CONCURRENCY, beforeMs = 0 } = declared;
+  const { durable, patterns, concurrency = DEFAULTS.concurrency, beforeMs = 0 } = declared;
   if (durable.schema && !durable.value) {
     throw invalid(name, 'a schema needs the value; drop `value: false` or `schema`');
   }
@@ -190,8 +223,13 @@ function resolveDeclaration(handler: string, declaration: Declaration, defaultDb
   return { ...rest, interest };
 }
 
-function checkDurable({ pattern }: Declaration, interest: Interest, db: number): void {
+function checkDurable(
+  { pattern }: Declaration,
+  { interest, timeoutMs }: ReturnType<typeof resolveDeclaration>,
+  db: number,
+): void {
   const { handler, named, dbs, onTime } = interest;
+  if (timeoutMs) throw invalid(handler, "a durable group's timeoutMs belongs inside `durable`");
   if (interest.group) {
     throw invalid(
       handler,

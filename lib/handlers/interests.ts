@@ -9,7 +9,7 @@ import { hasWildcards } from './nest-internals.js';
 
 const isWildcard = (type: string) => /^\*\*?$/.test(type);
 
-function typesOf(nestEvents: readonly unknown[], prefix: string): string[] {
+function listenedTypes(nestEvents: readonly unknown[], prefix: string): string[] {
   const names = nestEvents.map(String).filter((name) => name.startsWith(prefix));
   return names.map((name) => name.slice(prefix.length));
 }
@@ -19,7 +19,7 @@ function checkedTypesOf(
   prefix: string,
   takesWildcards: boolean,
 ): string[] {
-  const types = typesOf(nestEvents, prefix);
+  const types = listenedTypes(nestEvents, prefix);
   for (const type of types) {
     const event = show(prefix + type);
     if (isWildcard(type) && !takesWildcards) {
@@ -58,7 +58,7 @@ export function emitterInterests(
 ) {
   const takesWildcards = hasWildcards(emitter);
   const handlerByType = new Map<string, string>();
-  for (const type of typesOf(emitter.eventNames(), prefix)) {
+  for (const type of listenedTypes(emitter.eventNames(), prefix)) {
     const isHeard = isEventType(type) || (isWildcard(type) && takesWildcards);
     if (isHeard) handlerByType.set(type, `A listener of ${prefix}${type}`);
   }
@@ -69,12 +69,4 @@ export function emitterInterests(
   return [...handlerByType].map(([type, handler]) =>
     listenerInterest(handler, db, isWildcard(type) ? undefined : type),
   );
-}
-
-/** An `@OnEvent` method that no `EventEmitterModule` attaches becomes a handler of ours. */
-export function adoptNestEvents(method: FoundMethod, prefix: string): FoundMethod {
-  const types = checkedTypesOf(method, prefix, false);
-  if (types.length === 0) return method;
-  const adopted = { on: { types }, options: { onTime: false } };
-  return { ...method, nestEvents: [], declarations: [...method.declarations, adopted] };
 }

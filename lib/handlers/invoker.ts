@@ -1,55 +1,54 @@
 import { setMaxListeners } from 'node:events';
 import { fromEvent, isObservable, lastValueFrom, map, Observable, takeUntil } from 'rxjs';
-import type { Around, HandlerCall } from '../core/around.js';
 import { inFreshContext } from '../core/context.js';
-import { Delivery, type Expiry, type Reminder } from '../core/delivery.js';
+import type { Around, HandlerCall } from '../core/dispatch.js';
 import type { DurableHandler } from '../core/durable.js';
+import type { DurableExpiry, DurableReminder } from '../core/events.js';
+import { abort, type Abortable, signalOf } from '../core/running-calls.js';
 import { type StandardSchema, validate } from '../core/schema.js';
+import type { Handlers } from './handlers.js';
 
 type Event = HandlerCall['event'];
-type Method = { name: string; call: (event: never) => unknown };
+type Method = { name: string; call: (event: Event) => unknown };
 
 /** `undefined` means that the call has ended already, which spares it a promise. */
 export type Outcome = Promise<unknown> | undefined;
-
-/** Holds the signal that ends a call. It is read only for an Observable, being dear to make. */
-type Abortable = { readonly signal: AbortSignal };
 
 /**
  * The only caller of users' handlers, listeners and observers. Each call runs in a fresh async
  * context, and lasts until the promise or Observable that it returns has ended.
  */
 export class Invoker {
-  /** Ends the calls whose event has no signal. */
-  private readonly shutdown = new AbortController();
+  /** Stands for the calls of all listeners, which only a shutdown ends. */
+  private readonly listeners: Abortable = {};
 
   constructor(private readonly around?: Around) {
-    setMaxListeners(0, this.shutdown.signal);
+    setMaxListeners(0, signalOf(this.listeners));
   }
 
-  /** The function that calls a plain or gap handler. */
-  handler(method: Method): (event: Event) => Outcome {
-    return (event) => inFreshContext(() => this.callAround(method, event, this.shutdown));
+  /** Calls a plain, shared or gap handler. */
+  handler(method: Method, event: Event, call: Abortable): Outcome {
+    return inFreshContext(() => this.callAround(method, event, call));
   }
 
   /** The group as a worker calls it. `instrument` wraps the call inside its fresh context. */
   durable(
-    handler: DurableHandler & { schema?: StandardSchema },
+    handler: Handlers['durable'][number],
     instrument: (handler: DurableHandler) => DurableHandler,
   ): DurableHandler {
     const { schema } = handler;
     const inner = instrument({
       ...handler,
       call: schema
-        ? (event) => this.callValidated(handler, schema, event as Expiry | Reminder)
-        : (event) => this.callAround(handler, event, event),
+        ? (event, call) => this.callValidated(handler, schema, event, call)
+        : (event, call) => this.callAround(handler, event, call),
     });
-    return { ...handler, call: (event) => inFreshContext(() => inner.call(event)) };
+    return { ...handler, call: (event, call) => inFreshContext(() => inner.call(event, call)) };
   }
 
   /** Calls a listener of a Nest event. */
   listener(call: () => unknown): Outcome {
-    return inFreshContext(() => outcomeOf(call(), this.shutdown));
+    return inFreshContext(() => outcomeOf(call(), this.listeners));
   }
 
   /** The same stream, for users to subscribe to. */
@@ -62,29 +61,34 @@ export class Invoker {
     );
   }
 
-  /** Unsubscribes from the Observables that plain handlers and listeners have returned. */
+  /** Unsubscribes from the Observables that listeners have returned. */
   abandon(): void {
-    inFreshContext(() => this.shutdown.abort(new Error('The app is shutting down')));
+    abort(this.listeners, 'The app is shutting down');
   }
 
   /** Validates first, so that `around` can read `event.data`, and still sees a value's failure. */
-  private async callValidated(method: Method, schema: StandardSchema, event: Expiry | Reminder) {
+  private async callValidated(
+    method: Method,
+    schema: StandardSchema,
+    event: DurableExpiry | DurableReminder,
+    call: Abortable,
+  ) {
     try {
-      Delivery.attach(event, await validate(schema, event));
+      Object.assign(event, { data: await validate(schema, event) });
     } catch (error) {
-      return this.callAround({ ...method, call: () => Promise.reject(error) }, event, event);
+      return this.callAround({ ...method, call: () => Promise.reject(error) }, event, call);
     }
-    return this.callAround(method, event, event);
+    return this.callAround(method, event, call);
   }
 
-  private callAround(method: Method, event: Event, abortable: Abortable): Outcome {
+  private callAround(method: Method, event: Event, call: Abortable): Outcome {
     const { around } = this;
-    if (!around) return outcomeOf(method.call(event as never), abortable);
+    if (!around) return outcomeOf(method.call(event), call);
     const next = async () => {
-      const result = method.call(event as never);
-      return outcomeOf(result, abortable) ?? result;
+      const result = method.call(event);
+      return outcomeOf(result, call) ?? result;
     };
-    return outcomeOf(around({ handler: method.name, event }, next), abortable);
+    return outcomeOf(around({ handler: method.name, event }, next), call);
   }
 }
 
@@ -92,12 +96,12 @@ export class Invoker {
  * Must run in the call's context: an Observable starts its work when it is subscribed to, and an
  * ORM's query when its `then` is called.
  */
-function outcomeOf(result: unknown, abortable: Abortable): Outcome {
+function outcomeOf(result: unknown, call: Abortable): Outcome {
   if (result === undefined) return undefined;
-  if (isObservable(result)) return lastValue(result, abortable.signal);
+  if (isObservable(result)) return lastValue(result, signalOf(call));
   if (typeof (result as PromiseLike<unknown> | null)?.then !== 'function') return undefined;
   return Promise.resolve(result).then((value) =>
-    isObservable(value) ? lastValue(value, abortable.signal) : value,
+    isObservable(value) ? lastValue(value, signalOf(call)) : value,
   );
 }
 

@@ -1,7 +1,7 @@
 import type { EventEmitter2 } from '@nestjs/event-emitter';
 import { EVENT_TYPES } from '../core/event-types.js';
 import type { KeyEvent } from '../core/events.js';
-import type { Reporter } from '../core/reporter.js';
+import type { Status } from '../core/status.js';
 import type { Invoker } from './invoker.js';
 
 type Listener = (...args: unknown[]) => unknown;
@@ -9,13 +9,10 @@ type Listener = (...args: unknown[]) => unknown;
 export const ERROR_EVENT = 'keyspace-notifications.error';
 export const STATUS_EVENT = 'keyspace-notifications.status';
 
-/** How the Nest events of a connection's keys begin. */
-export function eventPrefix(connection: string | undefined): string {
-  return connection ? `${connection}.keyspace.` : 'keyspace.';
-}
-
 /** One connection's bridge to the app's event emitter. Without an emitter it does nothing. */
 export class NestEvents {
+  /** How the Nest events of the connection's keys begin. */
+  readonly prefix: string;
   private emitter: EventEmitter2 | undefined;
   private readonly names: Map<string, string>;
   /** Per Nest event, the listener through which the app's own emits reach the handlers. */
@@ -23,11 +20,12 @@ export class NestEvents {
   private readonly pending = new Set<Promise<unknown>>();
 
   constructor(
-    readonly prefix: string,
+    connection: string | undefined,
     private readonly invoker: Invoker,
-    private readonly reporter: Pick<Reporter, 'failure'>,
+    private readonly status: Status,
   ) {
-    this.names = new Map(EVENT_TYPES.map((type) => [type, prefix + type]));
+    this.prefix = connection ? `${connection}.keyspace.` : 'keyspace.';
+    this.names = new Map(EVENT_TYPES.map((type) => [type, this.prefix + type]));
   }
 
   get isIdle(): boolean {
@@ -73,7 +71,7 @@ export class NestEvents {
   }
 
   /** Returns the function that removes the listeners of this connection's events added since. */
-  checkpoint(): () => void {
+  rememberListeners(): () => void {
     const before = new Set(this.listeners().map(([, listener]) => listener));
     return () => {
       for (const [name, listener] of this.listeners()) {
@@ -98,7 +96,7 @@ export class NestEvents {
 
   private call(listener: Listener, name: string, args: unknown[]): void {
     const fail = (error: unknown) =>
-      this.reporter.failure({ handler: name, error, event: args.at(-1), isFinal: true });
+      this.status.fail({ handler: name, error, event: args.at(-1), isFinal: true });
     try {
       // Wildcard listeners read the name from `this.event`.
       const emitter = Object.assign(this.emitter!, { event: name });

@@ -1,44 +1,38 @@
-import type { HandlerFailure } from '../core/events.js';
+import { Gaps } from '../core/gaps.js';
 import type { EventStore, MemoryBudget } from '../core/memory-budget.js';
-import type { Reporter } from '../core/reporter.js';
-import type { QueueStatus } from '../core/status.js';
+import type { SetProblems, Status } from '../core/status.js';
 import { type Handler, HandlerQueue, type QueueOwner } from './handler-queue.js';
-
-type AnyQueue = Omit<HandlerQueue<never>, 'push'>;
+import type { Invoker } from './invoker.js';
 
 /** All handlers' queues, which share the memory budget. */
 export class Queues implements QueueOwner, EventStore {
-  dropped = 0;
   bytes = 0;
-  private readonly queues: AnyQueue[] = [];
+  readonly all: HandlerQueue[] = [];
+  private readonly setProblem: SetProblems;
+  private readonly overflow: Gaps;
   /** An overflow is over once the waiting events take no more than this. */
-  private recoveredBytes = 0;
-  private overflowFrom: number | undefined;
-  private idleWaiters: (() => void)[] = [];
+  private recoveredBytes: number | undefined;
+  private readonly idleWaiters: (() => void)[] = [];
 
   constructor(
-    private readonly reporter: Pick<Reporter, 'failure' | 'gap' | 'changed'>,
+    readonly status: Status,
+    readonly invoker: Invoker,
     private readonly budget: MemoryBudget,
   ) {
+    this.setProblem = status.source('degraded');
+    // Joined with the other gaps, that of a stuck handler would hold them back.
+    this.overflow = new Gaps((gap) => status.reportGap(gap));
     budget.register(this);
   }
 
-  get isOverflowing(): boolean {
-    return this.overflowFrom !== undefined;
-  }
-
   get isIdle(): boolean {
-    return this.queues.every((queue) => queue.isIdle);
+    return this.all.every(({ running }) => running.size === 0);
   }
 
-  create<Event>(handler: Handler<Event>): HandlerQueue<Event> {
+  create(handler: Handler): HandlerQueue {
     const queue = new HandlerQueue(handler, this);
-    this.queues.push(queue);
+    this.all.push(queue);
     return queue;
-  }
-
-  status(): QueueStatus[] {
-    return this.queues.map((queue) => queue.status());
   }
 
   idle(): Promise<void> {
@@ -48,16 +42,13 @@ export class Queues implements QueueOwner, EventStore {
     });
   }
 
-  /** Gives up every waiting event, and returns their number. */
-  abandon(): number {
-    this.overflowFrom = undefined;
-    const events = this.queues.reduce((sum, queue) => sum + queue.drop(Infinity), 0);
-    this.dropped += events;
-    return events;
-  }
-
-  failure(failure: HandlerFailure): void {
-    this.reporter.failure(failure);
+  /** Gives up every waiting event and running call. */
+  abandon(): void {
+    for (const queue of this.all) {
+      this.status.counters.dropped += queue.drop(Infinity);
+      queue.running.abandon();
+    }
+    this.finished();
   }
 
   resized(bytes: number): void {
@@ -66,11 +57,10 @@ export class Queues implements QueueOwner, EventStore {
   }
 
   finished(): void {
-    if (this.overflowFrom !== undefined && this.bytes <= this.recoveredBytes) {
-      const from = new Date(this.overflowFrom);
-      this.overflowFrom = undefined;
-      this.reporter.changed();
-      this.reporter.gap({ reason: 'overflow', from, to: new Date() });
+    if (this.recoveredBytes !== undefined && this.bytes <= this.recoveredBytes) {
+      this.recoveredBytes = undefined;
+      this.setProblem();
+      this.overflow.close(this);
     }
     if (this.idleWaiters.length > 0 && this.isIdle) {
       for (const resolve of this.idleWaiters.splice(0)) resolve();
@@ -78,10 +68,11 @@ export class Queues implements QueueOwner, EventStore {
   }
 
   shed(bytes: number): void {
+    const isFirst = this.recoveredBytes === undefined;
     this.recoveredBytes = this.bytes / 2;
-    const longest = this.queues.reduce((a, b) => (b.waitingBytes > a.waitingBytes ? b : a));
-    this.overflowFrom = Math.min(this.overflowFrom ?? Infinity, longest.waitingSince);
-    this.dropped += longest.drop(bytes, true);
-    this.reporter.changed();
+    const longest = this.all.reduce((a, b) => (b.waitingBytes > a.waitingBytes ? b : a));
+    this.overflow.open(this, 'overflow', longest.waitingSince);
+    this.status.counters.dropped += longest.drop(bytes, true);
+    if (isFirst) this.setProblem('Handlers are too slow, and waiting events are dropped');
   }
 }

@@ -8,8 +8,9 @@ const nameSchema = text(/^\P{C}{1,200}$/u, '1 to 200 printable characters');
 
 /** The handlers of one connection that were given to `register()`. */
 export class Registrations {
-  private readonly byName = new Map<string, FoundMethod>();
-  private isOpen = true;
+  /** Nest runs `onModuleInit` a second time in some apps, which repeats the calls. */
+  phase: 'open' | 'repeating' | 'closed' = 'open';
+  private readonly byName = new Map<string, { method: FoundMethod; handle: unknown }>();
 
   constructor(private readonly connection: string | undefined) {}
 
@@ -18,7 +19,7 @@ export class Registrations {
   }
 
   get methods(): FoundMethod[] {
-    return [...this.byName.values()];
+    return [...this.byName.values()].map(({ method }) => method);
   }
 
   add(name: string, decorator: unknown, handle: unknown): void {
@@ -31,18 +32,21 @@ export class Registrations {
       throw invalid(subject, `the decorator names another connection; ${fix}`);
     }
     const earlier = this.byName.get(name);
-    if (this.isOpen) {
+    if (this.phase === 'open') {
       if (earlier) throw invalid(subject, 'that name is taken; give each handler its own');
-      this.byName.set(name, method);
+      this.byName.set(name, { method, handle });
       return;
     }
-    // Nest runs `onModuleInit` a second time in some apps, which repeats the call.
-    if (earlier && isDeepStrictEqual(eventsOf(earlier), eventsOf(method))) return;
-    throw invalid(subject, 'it is too late; call it in a constructor or in onModuleInit()');
-  }
-
-  close(): void {
-    this.isOpen = false;
+    // A hook that runs again makes its functions and schemas anew.
+    const formOf = this.phase === 'repeating' ? textOf : (value: unknown) => value;
+    const isSame = (one: unknown, other: unknown) => isDeepStrictEqual(formOf(one), formOf(other));
+    const isRepeat =
+      earlier &&
+      isSame(earlier.handle, handle) &&
+      isSame(earlier.method.declarations, method.declarations);
+    if (!isRepeat) {
+      throw invalid(subject, 'it is too late; call it in a constructor or in onModuleInit()');
+    }
   }
 }
 
@@ -59,9 +63,11 @@ function decorate(subject: string, name: string, decorator: unknown, handle: unk
     throw invalid(subject, "the decorator must be one of this package, as in OnKeyExpired('a:*')");
   }
   const { value } = descriptor;
-  return { name, declarations, nestEvents: [], isSeenByNest: false, call: (event) => value(event) };
+  return { name, declarations, nestEvents: [], call: (event) => value(event) };
 }
 
-function eventsOf({ declarations }: FoundMethod): unknown[] {
-  return declarations.map(({ on, pattern }) => [on, pattern]);
+function textOf(value: unknown): string {
+  return JSON.stringify(value, (name, member) =>
+    name === 'schema' ? !!member : typeof member === 'function' ? String(member) : member,
+  );
 }

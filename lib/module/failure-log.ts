@@ -1,5 +1,5 @@
 import { messageOf, show, stackOf } from '../core/errors.js';
-import type { HandlerFailure } from '../core/events.js';
+import type { DurableEvent, HandlerFailure } from '../core/events.js';
 
 const PERIOD_MS = 10_000;
 const LINES_PER_PERIOD = 10;
@@ -8,7 +8,7 @@ interface Period {
   failures: number;
   /** How many of the failures that were left out had no further attempt. */
   final: number;
-  last: HandlerFailure;
+  last: [failure: HandlerFailure, group?: string];
   timer: NodeJS.Timeout;
 }
 
@@ -18,12 +18,12 @@ export class FailureLog {
 
   constructor(private readonly write: (message: string, stack: string | undefined) => void) {}
 
-  add(failure: HandlerFailure): void {
+  add(failure: HandlerFailure, group?: string): void {
     const { handler, error, isFinal } = failure;
     const period = this.periods.get(handler) ?? this.begin(failure);
-    period.last = failure;
+    period.last = [failure, group];
     if (++period.failures <= LINES_PER_PERIOD) {
-      this.write(`${handler} failed${details(failure)}`, stackOf(error));
+      this.write(`${handler} failed${details(failure, group)}`, stackOf(error));
     } else if (isFinal) {
       period.final++;
     }
@@ -34,10 +34,10 @@ export class FailureLog {
     for (const handler of this.periods.keys()) this.end(handler);
   }
 
-  private begin(last: HandlerFailure): Period {
-    const timer = setTimeout(() => this.end(last.handler), PERIOD_MS).unref();
-    const period = { failures: 0, final: 0, last, timer };
-    this.periods.set(last.handler, period);
+  private begin(first: HandlerFailure): Period {
+    const timer = setTimeout(() => this.end(first.handler), PERIOD_MS).unref();
+    const period: Period = { failures: 0, final: 0, last: [first], timer };
+    this.periods.set(first.handler, period);
     return period;
   }
 
@@ -49,12 +49,17 @@ export class FailureLog {
     if (count <= 0) return;
     const times = `${count} more ${count === 1 ? 'time' : 'times'} within ${PERIOD_MS / 1000} s`;
     const summary = `${handler} failed ${times} (${final} with no retry to follow)`;
-    this.write(`${summary}, last${details(last)}`, stackOf(last.error));
+    this.write(`${summary}, last${details(...last)}`, stackOf(last[0].error));
   }
 }
 
-function details({ event, error }: HandlerFailure): string {
-  const { key, attempt } = (event ?? {}) as { key?: string; attempt?: number };
+function details({ event, error }: HandlerFailure, group?: string): string {
+  const { key, id, attempt } = (event ?? {}) as Partial<DurableEvent>;
+  const facts = [
+    group && `group ${group}`,
+    group && id && `id ${id}`,
+    attempt && `attempt ${attempt}`,
+  ];
   const subject = key === undefined ? '' : ` on ${show(key)}`;
-  return `${subject}${attempt ? `, attempt ${attempt}` : ''}: ${show(messageOf(error))}`;
+  return `${[subject, ...facts.filter(Boolean)].join(', ')}: ${show(messageOf(error))}`;
 }

@@ -1,5 +1,5 @@
 import { Inject, Injectable } from '@nestjs/common';
-import type { KeyspaceState } from '../core/status.js';
+import type { KeyspaceState } from '../core/keyspace-status.js';
 import { KeyspaceSubscriber } from './keyspace-subscriber.js';
 
 /** What `KeyspaceHealth.check()` reports. */

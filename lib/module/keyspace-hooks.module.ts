@@ -14,6 +14,9 @@ import { bootLast, trackInit } from '../handlers/nest-internals.js';
 import { ConnectionLifecycle } from './connection-lifecycle.js';
 import { IMPORT, type ModuleImport, withName } from './tokens.js';
 
+/** For how long after its creation an app may take to begin its initialization. */
+const INIT_MS = 10_000;
+
 /**
  * Follows Nest's hooks for all of the app's connections at once, so that they boot, fail and drain
  * together. It is a module of its own because Nest starts global modules first, and handlers must
@@ -25,6 +28,7 @@ export class KeyspaceHooksModule
 {
   private readonly names: (string | undefined)[];
   private readonly uninitialized: Set<{ name: string }>;
+  private readonly initTimer = setTimeout(() => this.warnOfNoInit(), INIT_MS).unref();
   private booting: Promise<void> | undefined;
   private repeatedListeners: (() => void)[] = [];
 
@@ -35,17 +39,17 @@ export class KeyspaceHooksModule
     this.names = discovery.instancesOf<ModuleImport>(IMPORT).map(({ name }) => name);
     checkNames(this.names);
     bootLast(modules, KeyspaceHooksModule);
-    this.uninitialized = trackInit(modules, () => undefined);
+    this.uninitialized = trackInit(modules, () => this.onAnyModuleInit());
   }
 
   async onModuleInit(): Promise<void> {
     await this.closeOnFailure(() => this.checkOrder());
-    for (const { registrations } of this.connections) registrations.close();
+    for (const { registrations } of this.connections) registrations.phase = 'closed';
     if (!this.booting) return;
     // The hooks run a second time, as for a microservice of Nest 11 or an app made from a testing
     // module that has booted. `EventEmitterModule` is about to attach each `@OnEvent` again.
-    this.repeatedListeners = this.connections.map(({ reporter }) =>
-      reporter.nestEvents.checkpoint(),
+    this.repeatedListeners = this.connections.map(({ nestEvents }) =>
+      nestEvents.rememberListeners(),
     );
   }
 
@@ -55,6 +59,7 @@ export class KeyspaceHooksModule
   }
 
   async onModuleDestroy(): Promise<void> {
+    clearTimeout(this.initTimer);
     await Promise.all(this.connections.map((connection) => connection.stop()));
   }
 
@@ -66,6 +71,24 @@ export class KeyspaceHooksModule
 
   private get connections(): ConnectionLifecycle[] {
     return this.discovery.instancesOf(ConnectionLifecycle);
+  }
+
+  private onAnyModuleInit(): void {
+    clearTimeout(this.initTimer);
+    if (!this.booting) return;
+    for (const { registrations } of this.connections) registrations.phase = 'repeating';
+  }
+
+  /** A hybrid app that only starts its microservices runs no hooks. */
+  private warnOfNoInit(): void {
+    // While the app is still being made, or if that has failed, Nest has only placeholders.
+    if (!this.connections.every((connection) => connection?.status)) return;
+    this.connections
+      .at(0)
+      ?.status.warn(
+        `No keyspace handler runs, as the app has not begun to initialize in ${INIT_MS / 1000} s. ` +
+          'Call app.init() or app.listen(); startAllMicroservices() alone does not',
+      );
   }
 
   /** Nest runs all hooks in one order, and those of a shutdown in the reverse. */
@@ -89,7 +112,7 @@ export class KeyspaceHooksModule
         connection.start().catch((error) => Promise.reject(withName(error, connection.name))),
       ),
     );
-    for (const line of handlerWarnings(discovery, names)) connections[0].reporter.warnOnce(line);
+    for (const line of handlerWarnings(discovery, names)) connections[0].status.warnOnce(line);
   }
 
   /** Nest does not shut down an app that failed to boot. */

@@ -1,7 +1,7 @@
 import { Inject, Injectable } from '@nestjs/common';
 import type { Observable } from 'rxjs';
 import type { KeyEvent } from '../core/events.js';
-import type { KeyspaceStatus } from '../core/status.js';
+import type { KeyspaceStatus } from '../core/keyspace-status.js';
 import type { HandlerDecorator } from '../handlers/decorators.js';
 import { ConnectionLifecycle } from './connection-lifecycle.js';
 
@@ -35,7 +35,7 @@ export class KeyspaceSubscriber {
 
   /** What the module can hear and has to do, without asking Redis. */
   status(): KeyspaceStatus {
-    return this.connection.monitor.status();
+    return this.connection.snapshot();
   }
 
   /**

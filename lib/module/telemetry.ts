@@ -2,8 +2,8 @@ import type { Link, Meter } from '@opentelemetry/api';
 import { Delivery } from '../core/delivery.js';
 import type { DurableHandler, GroupStats } from '../core/durable.js';
 import { isRetryLater } from '../core/handler-errors.js';
-import type { Reporter } from '../core/reporter.js';
-import type { KeyspaceCounters, KeyspaceStatus } from '../core/status.js';
+import type { KeyspaceCounters, KeyspaceStatus } from '../core/keyspace-status.js';
+import type { Status } from '../core/status.js';
 
 type Api = typeof import('@opentelemetry/api');
 
@@ -85,7 +85,7 @@ export class Telemetry {
     const tracer = trace.getTracer(SCOPE);
     // The API hands out its stand-in only while there is no SDK.
     if (tracer instanceof ProxyTracer) return handler;
-    const call: DurableHandler['call'] = (event) => {
+    const call: DurableHandler['call'] = (event, abortable) => {
       const attributes = {
         'messaging.system': 'redis',
         'messaging.operation.name': 'process',
@@ -111,7 +111,7 @@ export class Telemetry {
           // A call that times out may never return.
           event.signal.addEventListener('abort', () => end(event.signal.reason));
           try {
-            await handler.call(event);
+            await handler.call(event, abortable);
           } catch (error) {
             if (!isRetryLater(error)) end(error);
             throw error;
@@ -125,9 +125,7 @@ export class Telemetry {
   }
 
   /** Starts the metrics. */
-  measure(
-    source: TelemetrySource,
-  ): { lateness: Reporter['lateness']; stop: () => void } | undefined {
+  measure(source: TelemetrySource): { lateness: Status['lateness']; stop: () => void } | undefined {
     const { label } = this;
     const meter = this.api.metrics.getMeter(SCOPE);
     if (meter === this.api.createNoopMeter()) return undefined;

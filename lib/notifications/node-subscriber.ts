@@ -2,15 +2,15 @@ import type { Bytes } from '../core/bytes.js';
 import type { ChannelPlan } from '../core/channels.js';
 import { ignoreRefusal, isTransient, KeyspaceError, show } from '../core/errors.js';
 import type { GapReason } from '../core/events.js';
-import type { Gaps } from '../core/gaps.js';
+import { type Lifetime, reconnectDelay } from '../core/lifetime.js';
 import type { Message } from '../core/messages.js';
-import type { Reporter } from '../core/reporter.js';
-import type { NodeStatus } from '../core/status.js';
+import type { Namespace } from '../core/namespace.js';
+import type { SetProblems, Status } from '../core/status.js';
 import type { Connection } from '../redis/connection.js';
+import { explainSelect, type Primary } from '../redis/primary.js';
+import type { Topology } from '../redis/topology.js';
 import { type ConfigureMode, FlagCheck, type Hearing } from './flag-check.js';
 import { checkEventsExist, SETTING } from './flag-errors.js';
-import { type Lifetime, reconnectDelay } from '../core/lifetime.js';
-import { explainSelect, type Primary } from '../redis/primary.js';
 import { probe } from './probe.js';
 import { Subscription } from './subscription.js';
 
@@ -20,19 +20,37 @@ export interface NodeSubscriberContext {
   plan: ChannelPlan;
   configure: ConfigureMode;
   db: number;
-  gaps: Gaps;
-  reporter: Reporter;
+  namespace: Namespace;
   /** Tells this process's notices from those of others. */
   instance: string;
   /** The flags for a server on which none were ever seen; the last seen on any, once there are. */
   fallbackFlags: string;
-  /** How keys of the module's own begin that lie on the primary. */
-  ownKeyStart(primary: Primary): Bytes;
+  /** An event of one of the app's keys. */
   message(subscriber: NodeSubscriber, message: Message): void;
-  /** A gap that is over as soon as it is known. */
-  missed(reason: GapReason, from: number): void;
+  flushed(): void;
   /** Events are heard again, for as long as `period` lasts. */
   resumed(subscriber: NodeSubscriber, period: Lifetime): void;
+}
+
+/** Gives each primary a subscriber, as primaries come and go. */
+export function subscribeToPrimaries(
+  topology: Topology,
+  life: Lifetime,
+  context: NodeSubscriberContext,
+): void {
+  const { gaps } = topology.status;
+  const subscribers = new WeakMap<Primary, NodeSubscriber>();
+  const add = (primary: Primary, since: number) => {
+    const both = primary.life.child();
+    both.onEnd(life.onEnd(() => both.end()));
+    const subscriber = new NodeSubscriber(topology, primary, both, context);
+    subscribers.set(primary, subscriber);
+    gaps.open(subscriber, since === 0 ? 'startup' : 'failover', since);
+    both.onEnd(() => gaps.close(subscriber));
+  };
+  for (const primary of topology.primaries) add(primary, 0);
+  topology.on('added', (primary, since) => life.ended || add(primary, since));
+  topology.on('grown', (primary) => subscribers.get(primary)?.rescan());
 }
 
 /** Keeps one primary heard: subscribes, checks the flags, and owns up to every gap. */
@@ -42,12 +60,15 @@ export class NodeSubscriber {
   /** Whether new deadlines are heard of, or must be found by scanning. */
   hearsDeadlines = false;
   private subscription: Subscription | undefined;
-  private ownProblem: KeyspaceError | undefined;
+  private readonly status: Status;
+  private readonly setProblem: SetProblems;
+  private readonly setUnproven: SetProblems;
   private check: FlagCheck | undefined;
   private hearing: Hearing | undefined;
   private period: Lifetime | undefined;
   /** Ending it brings the next check forward. */
   private rest: Lifetime | undefined;
+  /** Whether an event has proved that the server publishes. */
   private hasHeard = false;
   private lastFlags = '';
   private lastPeer: string | undefined;
@@ -56,31 +77,16 @@ export class NodeSubscriber {
   private failures = 0;
 
   constructor(
+    private readonly topology: Topology,
     readonly primary: Primary,
     readonly life: Lifetime,
     private readonly context: NodeSubscriberContext,
   ) {
-    this.ownProblem = primary.describe(new KeyspaceError('UNAVAILABLE', 'not subscribed yet'));
+    this.status = primary.status;
+    this.setProblem = this.status.source('down', life, primary.facts);
+    this.setUnproven = this.status.source('degraded', life, primary.facts);
+    this.setProblem(primary.describe(new KeyspaceError('UNAVAILABLE', 'not subscribed yet')));
     void this.keepListening();
-  }
-
-  get problem(): KeyspaceError | undefined {
-    return this.primary.problem ?? this.ownProblem;
-  }
-
-  /** Subscribed, but with no proof that the server publishes anything. */
-  get isUnproven(): boolean {
-    const { hearing, hasHeard, context } = this;
-    return !!hearing && !hearing.kind && !hasHeard && context.plan.interests.length > 0;
-  }
-
-  status(): NodeStatus {
-    return {
-      ...this.primary.status(),
-      state: this.problem ? 'down' : this.isUnproven ? 'degraded' : 'up',
-      flags: this.check?.value,
-      unverified: this.hearing?.unverified ?? '',
-    };
   }
 
   /** Subscribes `connection` to one of the module's own channels. */
@@ -100,8 +106,7 @@ export class NodeSubscriber {
       try {
         await this.listen(commands, await this.primary.openBeside(commands));
       } catch (error) {
-        this.ownProblem = this.primary.describe(error);
-        this.context.reporter.changed();
+        this.setProblem(this.primary.describe(error));
       }
       await this.life.pause(reconnectDelay(this.failures++));
     }
@@ -134,18 +139,16 @@ export class NodeSubscriber {
 
   private async subscribe(commands: Connection, connection: Connection): Promise<Subscription> {
     const { primary, context } = this;
-    const { plan, instance, reporter } = context;
+    const { plan, instance, namespace } = context;
+    const ownKeyStart = () => this.topology.ownKeyStart(primary, namespace.own);
     await this.checkServer();
     const subscription = new Subscription(connection, plan, {
-      message: (message) => {
-        context.message(this, message);
-        if (this.hasHeard || this.hearing?.kind) return;
-        if (!plan.interests.some((interest) => interest.takes(message.type))) return;
-        this.hasHeard = true;
-        reporter.changed();
+      message: (message) => this.hear(message),
+      malformed: () => this.status.counters.malformed++,
+      flush: () => {
+        this.status.gaps.missed('flush', wallClock(connection.confirmedAt));
+        context.flushed();
       },
-      malformed: () => reporter.malformed(),
-      flush: () => context.missed('flush', wallClock(connection.confirmedAt)),
       control: (text) => {
         // A Cluster relays the notice to every node, though it concerns one.
         const [sender, id, replaced = ''] = text.split(' ');
@@ -160,7 +163,7 @@ export class NodeSubscriber {
       },
     });
     this.hasHeard = false;
-    await subscription.subscribeToNews(`${context.ownKeyStart(primary)}unused`);
+    await subscription.subscribeToNews(`${ownKeyStart()}unused`);
     if (connection.life.ended) throw connection.error;
     this.connection = connection;
     this.subscription = subscription;
@@ -171,11 +174,23 @@ export class NodeSubscriber {
       base: () => this.lastFlags || context.fallbackFlags,
       seen: (flags) => (this.lastFlags = context.fallbackFlags = flags),
       probe: (classes, expected) => {
-        const keyStart = `${context.ownKeyStart(primary)}probe:`;
+        const keyStart = `${ownKeyStart()}probe:`;
         return probe(primary, { db: context.db, keyStart, classes, expected });
       },
     });
     return subscription;
+  }
+
+  private hear(message: Message): void {
+    const { namespace, plan } = this.context;
+    const key = namespace.toApp(message.key);
+    if (key !== undefined) {
+      message.key = key;
+      this.context.message(this, message);
+    }
+    if (this.hasHeard || !plan.interests.some((interest) => interest.takes(message.type))) return;
+    this.hasHeard = true;
+    this.setUnproven();
   }
 
   private async checkServer(): Promise<void> {
@@ -200,11 +215,17 @@ export class NodeSubscriber {
       if (!isTransient(error)) this.suspend('misconfigured', this.checkedAt, error);
       else if (!this.period) throw error;
       return;
+    } finally {
+      this.primary.facts.flags = check.value;
     }
     if (connection.life.ended) return;
     const previous = this.hearing;
     const heardDeadlines = this.hearsDeadlines;
     this.hearing = hearing;
+    this.primary.facts.unverified = hearing.unverified;
+    const isUnproven = !hearing.kind && !this.hasHeard && this.context.plan.interests.length > 0;
+    const doubt = `Redis at ${this.primary.address}: notifications are unverified until one arrives`;
+    this.setUnproven(isUnproven ? doubt : undefined);
     this.hearsDeadlines = subscription.coversDeadlines && hearing.on.includes('g');
     if (!this.period) {
       this.resume(connection, peer);
@@ -218,21 +239,20 @@ export class NodeSubscriber {
   }
 
   private resume(connection: Connection, peer: string): void {
-    const { gaps, reporter } = this.context;
+    const { gaps } = this.status;
     if (this.lastPeer === undefined || this.hearing?.wrote) this.logSetting();
     if (this.lastPeer !== undefined && this.lastPeer !== peer)
       gaps.open(this, 'failover', Infinity);
     this.lastPeer = peer;
     this.failures = 0;
-    this.ownProblem = undefined;
     this.beginPeriod(connection);
-    reporter.changed();
+    this.setProblem();
     gaps.close(this);
   }
 
   /** The flags were wrong at some time since a check, and are right again. */
   private reportSilence(connection: Connection, since = this.checkedAt): void {
-    this.context.missed('misconfigured', since);
+    this.status.gaps.missed('misconfigured', since);
     this.beginPeriod(connection);
   }
 
@@ -246,12 +266,11 @@ export class NodeSubscriber {
     if (this.period && !this.life.ended) {
       // The flags, or the role, may have gone at any time since they were last checked.
       const since = Math.min(from, this.checkedAt, this.primary.confirmedAt);
-      this.context.gaps.open(this, reason, since);
+      this.status.gaps.open(this, reason, since);
     }
     this.period?.end();
     this.period = this.hearing = undefined;
-    this.ownProblem = this.primary.describe(cause);
-    this.context.reporter.changed();
+    this.setProblem(this.primary.describe(cause));
   }
 
   private logSetting(): void {
@@ -261,8 +280,8 @@ export class NodeSubscriber {
         ? `cannot be read; a probe heard ${show(on)}`
         : `${wrote ? 'set to' : 'is'} ${show(value)}`;
     const doubt = unverified ? `; unverified: ${show(unverified)}` : '';
-    const { address, server = 'Redis' } = this.status();
-    this.context.reporter.log(`${server} at ${address}: ${SETTING} ${setting}${doubt}`);
+    const { address, server = 'Redis' } = this.primary.facts;
+    this.status.log(`${server} at ${address}: ${SETTING} ${setting}${doubt}`);
   }
 }
 

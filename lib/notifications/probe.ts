@@ -4,7 +4,7 @@ import { eventChannel, keyChannel } from '../core/channels.js';
 import { ignoreRefusal } from '../core/errors.js';
 import { common, union, without } from '../core/flags.js';
 import { parseMessage } from '../core/messages.js';
-import type { Argument } from '../redis/connection.js';
+import type { Argument } from '../redis/command.js';
 import type { Primary } from '../redis/primary.js';
 
 type Step = [command: string, ...args: Argument[]];

@@ -8,7 +8,7 @@ import {
 } from '../core/channels.js';
 import { hasCode, ignoreRefusal, isOutOfMemory, KeyspaceError } from '../core/errors.js';
 import type { ChannelKind } from '../core/flags.js';
-import { type Message, parseMessage } from '../core/messages.js';
+import { type Message, type Notification, parseMessage } from '../core/messages.js';
 import type { Connection } from '../redis/connection.js';
 import { Handover, type Receiver } from './handover.js';
 
@@ -184,7 +184,7 @@ export class Subscription {
     else if (this.takes(message)) this.events.message(message);
   };
 
-  private takes({ kind, type }: Message): boolean {
+  private takes({ kind, type }: Notification): boolean {
     if (this.fieldFlag && type === 'hexpired') return kind === 'fields';
     if (kind === 'fields') return false;
     if (kind === 'E') return this.takesE;

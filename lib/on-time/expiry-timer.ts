@@ -1,14 +1,14 @@
+import { Batcher } from '../core/batcher.js';
 import { type Bytes, toArgument } from '../core/bytes.js';
 import { asKeyspaceError, hasCode, messageOf, stackOf } from '../core/errors.js';
 import { DEADLINE_EVENTS, REMOVALS } from '../core/event-types.js';
+import type { Lifetime } from '../core/lifetime.js';
 import type { MemoryBudget } from '../core/memory-budget.js';
 import type { Namespace } from '../core/namespace.js';
-import { PatternIndex } from '../core/pattern-index.js';
 import type { Pattern } from '../core/pattern.js';
-import type { Reporter } from '../core/reporter.js';
-import { Batcher } from '../core/batcher.js';
+import { PatternIndex } from '../core/pattern-index.js';
+import type { Status } from '../core/status.js';
 import type { Connection } from '../redis/connection.js';
-import type { Lifetime } from '../core/lifetime.js';
 import type { Primary } from '../redis/primary.js';
 import { FIRST_SCAN, REPEATED_SCAN } from '../redis/scanner.js';
 import { waitOutWritePause } from '../redis/write-pause.js';
@@ -28,7 +28,7 @@ export interface ExpiryTimerContext {
   db: number;
   patterns: readonly Pattern[];
   namespace: Namespace;
-  reporter: Reporter;
+  status: Status;
   budget: MemoryBudget;
   /** The bytes that it may take. */
   capacity: () => number;
@@ -81,7 +81,7 @@ export class ExpiryTimer {
     if (REMOVALS.has(type)) {
       const at = this.deadlines.delete(key);
       if (at !== undefined && type === 'expired') {
-        this.context.reporter.lateness?.(this.primary.clock.now() - at);
+        this.context.status.lateness?.(this.primary.clock.now() - at);
       }
     } else if (DEADLINE_EVENTS.has(type) && this.wants(key) && !this.unread.has(key)) {
       if (this.unreadBytes < UNREAD_PART * this.context.capacity()) {
@@ -113,14 +113,14 @@ export class ExpiryTimer {
       const { code, cause } = asKeyspaceError(error);
       if (code === 'INTERNAL') {
         const effect = 'The scan for deadlines has failed, so expiries may be late';
-        this.context.reporter.warnOnce(`${effect}: ${stackOf(cause)}`);
+        this.context.status.warnOnce(`${effect}: ${stackOf(cause)}`);
       }
       firstScan.end();
     }
   }
 
   private async keepScanning(connection: Connection, life: Lifetime, hearsDeadlines: boolean) {
-    const { namespace, patterns, reporter } = this.context;
+    const { namespace, patterns, status } = this.context;
     const { clock, scanner } = this.primary;
     for (let share = FIRST_SCAN; !life.ended;) {
       const startedAt = performance.now();
@@ -132,7 +132,7 @@ export class ExpiryTimer {
       if (life.ended) return;
       this.firstScan?.end();
       if (!hearsDeadlines) {
-        reporter.warnOnce(
+        status.warnOnce(
           'New deadlines are found by a repeating scan, so a short TTL may be late by one round. ' +
             'Flag "g" in notify-keyspace-events, and access to its channels, mends that',
         );
@@ -214,7 +214,7 @@ export class ExpiryTimer {
       const result = await this.read(due.map(({ key }) => key));
       if (!result) break;
       due.forEach(({ at }, index) => {
-        if (result.ttls[index] === MISSING) this.context.reporter.lateness?.(result.time - at);
+        if (result.ttls[index] === MISSING) this.context.status.lateness?.(result.time - at);
       });
     }
     this.wakeAt = Infinity;
@@ -224,7 +224,7 @@ export class ExpiryTimer {
 
   private warnIfRefused(error: unknown): void {
     if (!hasCode(error, 'REFUSED')) return;
-    this.context.reporter.warnOnce(
+    this.context.status.warnOnce(
       "Keys cannot be read, so expiries come with Redis's own timing, which can be minutes late. " +
         'Grant this user +scan +pttl +time and the keys, or pass onTime: false',
     );

@@ -1,10 +1,10 @@
 import type { Bytes } from '../core/bytes.js';
 import type { Interest } from '../core/interest.js';
+import type { Lifetime } from '../core/lifetime.js';
 import type { MemoryBudget } from '../core/memory-budget.js';
 import type { Namespace } from '../core/namespace.js';
 import type { Pattern } from '../core/pattern.js';
-import type { Reporter } from '../core/reporter.js';
-import type { Lifetime } from '../core/lifetime.js';
+import type { Status } from '../core/status.js';
 import type { NodeSubscriber } from '../notifications/node-subscriber.js';
 import type { Reader } from '../notifications/sharing/reading.js';
 import { ExpiryTimer } from './expiry-timer.js';
@@ -20,7 +20,7 @@ export class OnTime implements Reader {
   constructor(
     interests: readonly Interest[],
     private readonly namespace: Namespace,
-    private readonly reporter: Reporter,
+    private readonly status: Status,
     private readonly budget: MemoryBudget,
   ) {
     for (const { dbs, patterns } of interests.filter(({ onTime }) => onTime)) {
@@ -62,12 +62,12 @@ export class OnTime implements Reader {
   }
 
   private createTimers(subscriber: NodeSubscriber): Map<number, ExpiryTimer> {
-    const { namespace, reporter, budget } = this;
+    const { namespace, status, budget } = this;
     const limit = Math.min(budget.deadlineLimit, MAX_BYTES);
     const capacity = () => limit / (Math.max(1, this.timers.size) * this.patternsByDb.size);
     const timers = new Map<number, ExpiryTimer>();
     for (const [db, patterns] of this.patternsByDb) {
-      const context = { db, patterns, namespace, reporter, budget, capacity };
+      const context = { db, patterns, namespace, status, budget, capacity };
       timers.set(db, new ExpiryTimer(subscriber.primary, context));
     }
     this.timers.set(subscriber, timers);

@@ -1,10 +1,11 @@
 import type { Cluster, RedisOptions } from 'ioredis';
 import { about, ignoreRefusal, isTransient, KeyspaceError } from '../core/errors.js';
-import { addressOf, mapAddress } from './addresses.js';
-import type { ConnectionSource } from './connection-source.js';
-import { Connection } from './connection.js';
-import { resolveSeeds } from './ioredis-internals.js';
 import type { Lifetime } from '../core/lifetime.js';
+import type { SetProblems, Status } from '../core/status.js';
+import { addressOf, mapAddress } from './addresses.js';
+import { Connection } from './connection.js';
+import type { ConnectionSource } from './connection-source.js';
+import { resolveSeeds } from './ioredis-internals.js';
 import type { Primary } from './primary.js';
 import { translate } from './replies.js';
 import { SLOT_COUNT } from './slots.js';
@@ -33,15 +34,19 @@ export class ClusterTopology extends Topology {
   private confirmedAt = 0;
   /** The owners at the last poll, without what redirections have told since. */
   private polledOwners: (Primary | undefined)[] = [];
+  private readonly setProblem: SetProblems;
   private growing = new Set<Primary>();
 
   constructor(
     private readonly template: Cluster,
     source: ConnectionSource,
+    status: Status,
     life: Lifetime,
   ) {
-    super(source, life);
+    super(source, status, life);
+    this.setProblem = status.source('blocking');
     this.problem = new KeyspaceError('UNAVAILABLE', 'Redis Cluster: no reply yet');
+    this.setProblem(this.problem);
     void this.keepPolling();
   }
 
@@ -69,7 +74,7 @@ export class ClusterTopology extends Topology {
       } catch (cause) {
         this.problem = about('Redis Cluster', cause);
       }
-      this.emit('changed');
+      this.setProblem(this.problem);
       await this.life.pause(this.primaries.length > 0 ? POLL_MS : POLL_MS / 5);
     }
   }

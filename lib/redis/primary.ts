@@ -1,13 +1,13 @@
 import type { RedisOptions } from 'ioredis';
 import { about, asKeyspaceError, hasCode, ignoreRefusal, KeyspaceError } from '../core/errors.js';
+import { type Lifetime, reconnectDelay } from '../core/lifetime.js';
 import { checkSupported, hasNoTouch, type ServerVersion } from '../core/server-version.js';
 import { Signal } from '../core/signal.js';
-import type { NodeStatus } from '../core/status.js';
+import type { NodeFacts, SetProblems, Status } from '../core/status.js';
 import { addressOf } from './addresses.js';
 import { Clock } from './clock.js';
-import type { ConnectionSource } from './connection-source.js';
 import { Connection, NO_REPLY } from './connection.js';
-import { type Lifetime, reconnectDelay } from '../core/lifetime.js';
+import type { ConnectionSource } from './connection-source.js';
 import { type Identity, readIdentity, readRole } from './identity.js';
 import { Scanner } from './scanner.js';
 import type { Sentinels } from './sentinels.js';
@@ -20,14 +20,17 @@ const TRIES_BY_NAME = 20;
 
 export interface PrimaryContext {
   source: ConnectionSource;
+  status: Status;
   sentinels?: Sentinels;
   connected(primary: Primary): void;
-  changed(): void;
 }
 
 /** One primary, with a connection for commands that is reopened for as long as it lives. */
 export class Primary {
   readonly address: string;
+  /** What the status shows of it. */
+  readonly facts: NodeFacts;
+  readonly status: Status;
   readonly clock = new Clock();
   readonly scanner = new Scanner(this.clock);
   /** Set while commands can be sent. All other connections to the primary end with this one. */
@@ -39,6 +42,7 @@ export class Primary {
   isReplica = false;
   /** On the app's clock, a time at which it was still a primary. */
   confirmedAt = 0;
+  private readonly setProblem: SetProblems;
   private silentSockets = 0;
   private runId: string | undefined;
   private readonly sparing = new WeakSet<Connection>();
@@ -55,7 +59,11 @@ export class Primary {
   ) {
     const { options } = context.source;
     this.address = context.sentinels ? options.name! : addressOf({ ...options, ...endpoint });
-    this.problem = this.describe(new KeyspaceError('UNAVAILABLE', 'no reply yet'));
+    this.status = context.status;
+    this.facts = { address: this.address, unverified: '' };
+    this.status.addNode(this.facts, life);
+    this.setProblem = this.status.source('down', life, this.facts);
+    this.update(undefined, new KeyspaceError('UNAVAILABLE', 'no reply yet'));
     void this.keepConnected();
   }
 
@@ -66,16 +74,6 @@ export class Primary {
   /** The error, with this primary's address before it. */
   describe(cause: unknown): KeyspaceError {
     return about(`Redis at ${this.address}`, cause);
-  }
-
-  status(): NodeStatus {
-    const { address, server } = this;
-    return {
-      address,
-      state: this.problem ? 'down' : 'up',
-      server: server && `${server.product} ${server.version}`,
-      unverified: '',
-    };
   }
 
   /** The connection for commands as soon as there is one, or nothing once `life` has ended. */
@@ -234,6 +232,7 @@ export class Primary {
     const { connection, identity } = await this.reach(term, tries, ({ isReplica }) => !isReplica);
     try {
       this.server = identity.server;
+      this.facts.server = this.server && `${this.server.product} ${this.server.version}`;
       this.runId = identity.runId;
       checkSupported(identity.server);
       this.acceptRole(connection, identity, askedAt);
@@ -273,7 +272,7 @@ export class Primary {
       if (!this.connection) return;
       const stall = new KeyspaceError('UNAVAILABLE', NO_REPLY);
       this.problem = this.silentSockets > 0 ? this.describe(stall) : undefined;
-      this.context.changed();
+      this.setProblem(this.problem);
     };
     connection.tolerateSilence((silence) => {
       count(1);
@@ -291,7 +290,7 @@ export class Primary {
     this.updated.notify();
     if (this.life.ended) return;
     if (connection) this.context.connected(this);
-    this.context.changed();
+    this.setProblem(this.problem);
   }
 }
 

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { messageOf } from '../core/errors.js';
-import type { Argument, Connection } from './connection.js';
+import type { Argument } from './command.js';
+import type { Connection } from './connection.js';
 
 /** A Lua script, sent whole once per connection and by its digest from then on. */
 export class Script<Reply> {

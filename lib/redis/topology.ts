@@ -1,12 +1,15 @@
 import { EventEmitter } from 'node:events';
 import type { RedisOptions } from 'ioredis';
+import type { Bytes } from '../core/bytes.js';
 import { hasCode, KeyspaceError } from '../core/errors.js';
-import type { ConnectionSource } from './connection-source.js';
-import type { Connection } from './connection.js';
 import type { Lifetime } from '../core/lifetime.js';
 import { Signal } from '../core/signal.js';
+import type { Status } from '../core/status.js';
+import type { Connection } from './connection.js';
+import type { ConnectionSource } from './connection-source.js';
 import { Primary } from './primary.js';
 import { Sentinels } from './sentinels.js';
+import { SLOT_COUNT, slotOf, tagOf } from './slots.js';
 
 const RETRY_MS = 50;
 const MAX_REDIRECTS = 3;
@@ -16,8 +19,6 @@ export type Commands<Result> = (connection: Connection, primary: Primary) => Pro
 interface TopologyEvents {
   /** With the time, on the app's clock, from which it may have been a primary. */
   added: [Primary, number];
-  /** A primary, the set of them, or a connection to one. */
-  changed: [];
   connected: [Primary];
   /** It has taken over slots, with keys that could not be read there while they arrived. */
   grown: [Primary];
@@ -32,7 +33,8 @@ export abstract class Topology extends EventEmitter<TopologyEvents> {
   private readonly connected = new Signal();
 
   constructor(
-    protected readonly source: ConnectionSource,
+    readonly source: ConnectionSource,
+    readonly status: Status,
     readonly life: Lifetime,
   ) {
     super();
@@ -41,6 +43,21 @@ export abstract class Topology extends EventEmitter<TopologyEvents> {
   }
 
   abstract owner(slot: number): Primary | undefined;
+
+  /** How keys of the module's own must begin to lie on that primary. */
+  ownKeyStart(primary: Primary, ownPrefix: Bytes): Bytes {
+    if (!this.isCluster) return ownPrefix;
+    const tag = `{${tagOf(this.lastSlotOf(primary))}}:`;
+    // Only the first hash tag counts, and the connection's `keyPrefix` may have one.
+    return this.owner(slotOf(ownPrefix + tag)) === primary ? ownPrefix + tag : tag + ownPrefix;
+  }
+
+  /** Resharding takes a primary's first slots first, so its last tends to stay. */
+  lastSlotOf(primary: Primary): number {
+    let slot = SLOT_COUNT - 1;
+    while (slot > 0 && this.owner(slot) !== primary) slot--;
+    return slot;
+  }
 
   /** The primary that a `MOVED` or `ASK` reply names, if it is known. */
   protected abstract redirect(slot: number, reply: string): Primary | undefined;
@@ -91,17 +108,17 @@ export abstract class Topology extends EventEmitter<TopologyEvents> {
   protected createPrimary(endpoint: RedisOptions, id: string, sentinels?: Sentinels): Primary {
     return new Primary(endpoint, id, this.life.child(), {
       source: this.source,
+      status: this.status,
       sentinels,
       connected: (primary) => this.emit('connected', primary),
-      changed: () => this.emit('changed'),
     });
   }
 }
 
 /** A standalone server, or whichever one Sentinel names when the connection is opened. */
 export class SingleTopology extends Topology {
-  constructor(source: ConnectionSource, life: Lifetime) {
-    super(source, life);
+  constructor(source: ConnectionSource, status: Status, life: Lifetime) {
+    super(source, status, life);
     const { sentinels, Connector } = source.options;
     const finder = sentinels && !Connector ? new Sentinels(source, life) : undefined;
     this.primaries = [this.createPrimary({}, '', finder)];

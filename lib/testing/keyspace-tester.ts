@@ -169,7 +169,9 @@ export class KeyspaceTester {
         clock,
         groups.map(({ definition }) => definition),
       );
-      context.onFailure((failure) => failures.push(failure));
+      context.status.on('failure', (failure) =>
+        failures.push(name ? { ...failure, connection: name } : failure),
+      );
       this.engines.set(name, engine);
       return engine;
     };

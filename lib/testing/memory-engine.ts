@@ -1,12 +1,11 @@
 import { type Bytes, toBytes } from '../core/bytes.js';
 import type { DurableHandler, GroupAdmin } from '../core/durable.js';
 import type { KeyspaceGap, ValueBuffer } from '../core/events.js';
-import type { Interest } from '../core/interest.js';
 import { Lifetime } from '../core/lifetime.js';
 import { Admin } from '../durable/groups/admin.js';
 import { type Definition, definitionOf } from '../durable/groups/definitions.js';
 import { startWorkers, type Worker } from '../durable/worker/worker.js';
-import type { Engine, EngineContext, EngineStatus } from '../engine/engine.js';
+import type { Engine, EngineContext, EngineWork } from '../engine/engine.js';
 import type { ManualClock } from './manual-clock.js';
 import { MemoryStore } from './memory-store.js';
 
@@ -33,15 +32,16 @@ export class MemoryEngine implements Engine {
     }
   }
 
-  async start(_interests: readonly Interest[], durable: readonly DurableHandler[]): Promise<void> {
+  async start(durable: readonly DurableHandler[]): Promise<void> {
     const { keys: store, life, intake } = this;
-    const { reporter, db, options } = this.context;
+    const { status, db, options } = this.context;
     this.phase = 'running';
+    status.addNode({ address: 'memory', unverified: '' }, life);
     for (const handler of durable) store.register(definitionOf(handler));
     // Fake timers would hold up `process.nextTick`.
     const defer = (task: () => void) => void Promise.resolve().then(task);
     // Without jitter, so that a test knows when a retry comes.
-    const context = { store, reporter, db, life, intake, defer, random: () => 0 };
+    const context = { store, status, db, life, intake, defer, random: () => 0 };
     if (options.workers === true) this.workers = startWorkers(durable, context);
     this.gap({ reason: 'startup', from: new Date(0), to: new Date() });
   }
@@ -52,13 +52,14 @@ export class MemoryEngine implements Engine {
   }
 
   emit(type: string, key: Bytes, db = this.context.db, fields?: string[]): void {
-    if (this.isListening && !key.startsWith(this.ownPrefix)) {
-      this.context.dispatch.event(db, type, key, fields);
-    }
+    const { dispatch } = this.context;
+    if (!this.isListening || key.startsWith(this.ownPrefix)) return;
+    dispatch.event(db, type, key, fields);
+    for (const handler of dispatch.shared) handler.take({ db, type, key, fields });
   }
 
   gap(gap: KeyspaceGap): void {
-    if (this.isListening) this.context.reporter.gap(gap);
+    if (this.isListening) this.context.status.reportGap(gap);
   }
 
   get isIdle(): boolean {
@@ -71,11 +72,8 @@ export class MemoryEngine implements Engine {
     await this.context.dispatch.idle();
   }
 
-  status(): EngineStatus {
+  work(): EngineWork {
     return {
-      state: 'up',
-      problems: [],
-      nodes: [{ address: 'memory', state: 'up', unverified: '' }],
       queues: this.workers.map((worker) => worker.status()),
       deadlines: 0,
       scanning: false,

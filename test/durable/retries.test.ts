@@ -49,7 +49,7 @@ it('retries under the same id with a doubling backoff, then keeps a dead letter'
     },
   ]);
   const errors = shop.logs.filter(({ level }) => level === 'error');
-  expect(errors[3].message).toMatch(/Recorder.handle failed on "order:1", attempt 4/);
+  expect(errors[3].message).toMatch(/Recorder.handle failed on "order:1", .*attempt 4/);
   expect(JSON.stringify(shop.logs)).not.toContain('content of');
 });
 

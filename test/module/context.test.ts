@@ -22,6 +22,11 @@ it('runs no handler as the tenant of a request, with nestjs-cls over HTTP', asyn
   });
 });
 
+it('runs no handler with the values of a request or of the boot, with cls-hooked', async () => {
+  const none = [null, null, null];
+  expect(await runApp('cls-hooked-app.js', server.url)).toEqual({ durable: none, plain: none });
+});
+
 it("gives no kind of call the store of the boot, or another call's `enterWith`", async () => {
   const seen = {};
   const look = (kind) => () => {

@@ -1,4 +1,4 @@
-import { OnEvent } from '@nestjs/event-emitter';
+import { EventEmitterModule, OnEvent } from '@nestjs/event-emitter';
 import {
   OnKeyChanged,
   OnKeyDeleted,
@@ -126,7 +126,8 @@ it('logs a line for each mapping at boot', async () => {
     @OnEvent('keyspace.del') audit() {}
     @OnKeyspaceGap() catchUp() {}
   }
-  const { logs } = await start(Shop);
+  const imports = [EventEmitterModule.forRoot()];
+  const { logs } = await startApp({ connection: server.url }, [Shop], { imports });
   expect(logs.map(({ message }) => message).filter((line) => line.includes('Shop.'))).toEqual([
     'Mapped {"order:<id>" "cart:*", expired, db 0 2} to Shop.close',
     'Mapped {"price:*", any change, db 0} to Shop.refresh',

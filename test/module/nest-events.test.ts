@@ -129,12 +129,6 @@ describe('wildcards', () => {
       );
     },
   );
-
-  it('fail the boot with the same advice without EventEmitterModule', async () => {
-    await expect(
-      startApp({ connection: server.url }, [recorder(OnEvent('keyspace.*'))]),
-    ).rejects.toThrow('needs EventEmitterModule.forRoot({ wildcard: true');
-  });
 });
 
 it('an @OnEvent with a list, which Nest takes for one name, fails the boot', async () => {
@@ -149,12 +143,18 @@ it('a misspelt @OnEvent fails the boot', async () => {
   );
 });
 
-it('handlers and @OnEvent work without EventEmitterModule', async () => {
+it('handlers work without EventEmitterModule, and the boot says that @OnEvent needs it', async () => {
   const [handler, listener] = [OnKeySet(), OnEvent('keyspace.set')].map((on) => recorder(on));
-  await startApp({ connection: server.url }, [handler, listener, recorder(OnEvent('user.new'))]);
+  const providers = [handler, listener, recorder(OnEvent('user.new'))];
+  const { logs } = await startApp({ connection: server.url }, providers);
   await server.call('SET', 'a', 1);
-  await listener.received(1);
-  expect([handler.keys(), listener.keys()]).toEqual([['a'], ['a']]);
+  await handler.received(1);
+  expect(logs.filter(({ level }) => level === 'warn')).toMatchObject([
+    {
+      message:
+        'Recorder.handle listens to "keyspace.set", which needs EventEmitterModule.forRoot()',
+    },
+  ]);
 });
 
 it('finds an emitter that is not global', async () => {

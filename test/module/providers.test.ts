@@ -83,24 +83,19 @@ describe('a factory with a request-scoped dependency', () => {
     useFactory: (request) => Object.assign(new type(), { request }),
   });
 
-  it('has its handlers and listeners called, on an object for each event', async () => {
+  it('has its handlers called, on an object for each event', async () => {
     const calls = [];
     class Orders {
       request;
       @OnKeySet() handle({ key }) {
         calls.push(`handler ${key} ${this.request.key}`);
       }
-      @OnEvent('keyspace.del') listen({ key }) {
-        calls.push(`listener ${key} ${this.request.key}`);
-      }
     }
     const started = await start([factory(Orders, Orders)], [EventEmitterModule.forRoot()]);
     await server.call('MSET', 'a', 1, 'b', 1);
     await until(() => calls.length === 2);
-    await server.call('DEL', 'a');
-    await until(() => calls.length === 3);
     await started.app.close();
-    expect(calls).toEqual(['handler a a', 'handler b b', 'listener a a']);
+    expect(calls).toEqual(['handler a a', 'handler b b']);
     expect(warnings(started)).toEqual([]);
   });
 

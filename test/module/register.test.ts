@@ -54,6 +54,20 @@ describe('register()', () => {
     );
   });
 
+  it('ignores a late call only if it repeats an earlier one exactly', async () => {
+    const { app, subscriber } = await compileApp({ connection: server.url });
+    const handlerFor = (tenant) => () => tenant;
+    const handle = handlerFor('acme');
+    subscriber.register('audit', OnKeySet('a:*', { concurrency: 2 }), handle);
+    await app.init();
+
+    const again = (concurrency, other) => () =>
+      subscriber.register('audit', OnKeySet('a:*', { concurrency }), other);
+    expect(again(2, handle)).not.toThrow();
+    expect(again(3, handle)).toThrow('it is too late');
+    expect(again(2, handlerFor('zeta'))).toThrow('it is too late');
+  });
+
   it('refuses bad arguments with the fix', async () => {
     const { app, subscriber } = await compileApp({ connection: server.url });
     const handle = () => {};

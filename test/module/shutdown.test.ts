@@ -129,7 +129,7 @@ it('gives up on a stuck handler after shutdownTimeoutMs, and says so', async () 
   await until(() => status().queues[1].running === 0);
   expect(stuck.keys()).toEqual(['a']);
   expect(logs.at(-1).message).toBe(
-    'Handlers still run, or Redis has not heard that they ended, after 30 ms; 2 waiting events are dropped',
+    'The shutdown stops waiting after 30 ms. Recorder.handle has 1 running and 2 waiting, which are dropped',
   );
 });
 

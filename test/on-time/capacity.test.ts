@@ -14,7 +14,7 @@ async function startTimer(server) {
     db: 0,
     patterns: [new Pattern('order:*')],
     namespace: new Namespace('', 'keyspace:'),
-    reporter: {},
+    status: primary.status,
     budget: new MemoryBudget(Infinity),
     capacity: () => CAPACITY * 170,
   });

@@ -1,4 +1,5 @@
 import { Lifetime } from '../../lib/core/lifetime.js';
+import { Status } from '../../lib/core/status.js';
 import { resolveConnection } from '../../lib/redis/connection-source.js';
 import { SingleTopology } from '../../lib/redis/topology.js';
 import { onCleanup, until } from '../support/index.js';
@@ -7,7 +8,8 @@ import { onCleanup, until } from '../support/index.js';
 export async function connectPrimary(server) {
   const life = new Lifetime();
   onCleanup(() => life.end());
-  const [primary] = new SingleTopology(resolveConnection(server.connection), life).primaries;
+  const [primary] = new SingleTopology(resolveConnection(server.connection), new Status(), life)
+    .primaries;
   await until(() => primary.connection);
   return primary;
 }

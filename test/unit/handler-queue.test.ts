@@ -1,6 +1,9 @@
 import { setImmediate as settle } from 'node:timers/promises';
 import fc from 'fast-check';
-import { HandlerQueue } from '../../lib/handlers/handler-queue.js';
+import { MemoryBudget } from '../../lib/core/memory-budget.js';
+import { Status } from '../../lib/core/status.js';
+import { Invoker } from '../../lib/handlers/invoker.js';
+import { Queues } from '../../lib/handlers/queues.js';
 
 /** A queue whose events are named by key and number, as `a1`. Calls last until `end()`. */
 function setUp(concurrency, body = (_event, held) => held) {
@@ -9,10 +12,9 @@ function setUp(concurrency, body = (_event, held) => held) {
     started.push(event);
     return body(event, new Promise((resolve) => open.set(event, resolve)));
   };
-  const queue = new HandlerQueue(
-    { name: 'Shop.close', concurrency, call },
-    { resized() {}, finished() {}, failure: (failure) => failures.push(failure) },
-  );
+  const status = new Status().on('failure', (failure) => failures.push(failure));
+  const queues = new Queues(status, new Invoker(), new MemoryBudget(Infinity));
+  const queue = queues.create({ name: 'Shop.close', concurrency, timeoutMs: 300_000, call });
   const push = (...events) => events.forEach((event) => queue.push(event[0], event));
   const end = (event, outcome?) => {
     open.get(event)(outcome);
@@ -50,7 +52,7 @@ it('reports a throw or a rejection, and goes on with that key', async () => {
     ['a1', 'a2'].map((event) => ({ handler: 'Shop.close', error, event, isFinal: true })),
   );
   expect(started).toEqual(['a1', 'a2', 'a3']);
-  expect(queue.isIdle).toBe(true);
+  expect(queue.running.size).toBe(0);
 });
 
 it('works off a long line of calls that return at once', async () => {
@@ -93,7 +95,7 @@ it('drops the newest events, those behind a busy key too', async () => {
   expect(queue.drop(1)).toBe(1);
   for (const event of ['a1', 'a2', 'a3']) await end(event);
   expect(started).toEqual(['a1', 'a2', 'a3']);
-  expect(queue).toMatchObject({ isIdle: true, waiting: 0, waitingBytes: 0 });
+  expect(queue).toMatchObject({ running: { size: 0 }, waiting: 0, waitingBytes: 0 });
 });
 
 it('keeps order and limit however pushes and ends interleave', async () => {
@@ -115,7 +117,7 @@ it('keeps order and limit however pushes and ends interleave', async () => {
     }
     const byKey = (events) => events.toSorted((a, b) => a[0].localeCompare(b[0]));
     expect(byKey(started)).toEqual(byKey(pushed));
-    expect(queue).toMatchObject({ isIdle: true, waiting: 0, waitingBytes: 0 });
+    expect(queue).toMatchObject({ running: { size: 0 }, waiting: 0, waitingBytes: 0 });
   });
   await fc.assert(property, { seed: 7, numRuns: 60 });
 });

@@ -1,5 +1,7 @@
 import { setImmediate as settle } from 'node:timers/promises';
 import { MemoryBudget } from '../../lib/core/memory-budget.js';
+import { Status } from '../../lib/core/status.js';
+import { Invoker } from '../../lib/handlers/invoker.js';
 import { Queues } from '../../lib/handlers/queues.js';
 import { Marks } from '../../lib/notifications/sharing/marks.js';
 
@@ -8,12 +10,18 @@ const BUDGET = 125_000;
 let gaps;
 let queues;
 
+function createQueues(bytes) {
+  const status = new Status().on('gap', (gap) => gaps.push(gap));
+  status.enter('running');
+  return new Queues(status, new Invoker(), new MemoryBudget(bytes));
+}
+
+const dropped = (from = queues) => from.status.counters.dropped;
+const isOverflowing = () => queues.status.problems.length > 0;
+
 beforeEach(() => {
   gaps = [];
-  queues = new Queues(
-    { gap: (gap) => gaps.push(gap), failure() {}, changed() {} },
-    new MemoryBudget(BUDGET),
-  );
+  queues = createQueues(BUDGET);
 });
 
 /** A queue whose handler is stuck until `release()`. */
@@ -22,7 +30,7 @@ function stuckQueue(from = queues) {
   let release;
   const released = new Promise((resolve) => (release = resolve));
   const call = (event) => released.then(() => handled.push(event));
-  const queue = from.create({ name: 'Stuck.handle', concurrency: 1, call });
+  const queue = from.create({ name: 'Stuck.handle', concurrency: 1, timeoutMs: 300_000, call });
   const fill = (count, key = 'key') => {
     for (let n = 0; n < count; n++) queue.push(key, n);
   };
@@ -34,7 +42,7 @@ it('drops nothing within the budget', async () => {
   fill(200);
   release();
   await queues.idle();
-  expect([handled.length, queues.dropped, gaps]).toEqual([200, 0, []]);
+  expect([handled.length, dropped(), gaps]).toEqual([200, 0, []]);
 });
 
 it('drops from the longest queue, whichever one the last event came to', async () => {
@@ -46,8 +54,8 @@ it('drops from the longest queue, whichever one the last event came to', async (
   short.release();
   await queues.idle();
   expect(short.handled).toHaveLength(100);
-  expect(queues.dropped).toBeGreaterThan(0);
-  expect(long.handled).toEqual([...Array(280 - queues.dropped).keys()]);
+  expect(dropped()).toBeGreaterThan(0);
+  expect(long.handled).toEqual([...Array(280 - dropped()).keys()]);
 });
 
 it('reports one gap that spans the drops, once there is room again', async () => {
@@ -56,10 +64,10 @@ it('reports one gap that spans the drops, once there is room again', async () =>
   const beforeDrops = Date.now();
   fill(2000);
   const afterDrops = Date.now();
-  expect([queues.isOverflowing, gaps]).toEqual([true, []]);
+  expect([isOverflowing(), gaps]).toEqual([true, []]);
   release();
   await queues.idle();
-  expect([queues.isOverflowing, gaps]).toMatchObject([false, [{ reason: 'overflow' }]]);
+  expect([isOverflowing(), gaps]).toMatchObject([false, [{ reason: 'overflow' }]]);
   expect(gaps[0].from.getTime()).toBeLessThanOrEqual(beforeDrops);
   expect(gaps[0].to.getTime()).toBeGreaterThanOrEqual(afterDrops);
 });
@@ -74,25 +82,23 @@ it('ends the overflow of one queue while another stays stuck', async () => {
 });
 
 it('counts the size of keys against the budget', () => {
-  const large = new Queues({ gap() {}, failure() {}, changed() {} }, new MemoryBudget(2 ** 28));
+  const large = createQueues(2 ** 28);
   const { queue, fill } = stuckQueue(large);
   fill(200, 'k'.repeat(2 ** 20));
-  expect(large.dropped).toBe(199 - queue.waiting);
+  expect(dropped(large)).toBe(199 - queue.waiting);
   expect(queue.waitingBytes / 2 ** 20).toBeGreaterThan(250);
   expect(queue.waitingBytes / 2 ** 20).toBeLessThanOrEqual(256);
 });
 
-it('gives up all waiting events on request, and is idle when the running ones end', async () => {
+it('gives up all waiting events and running calls on request', async () => {
   const { handled, release, fill } = stuckQueue();
   fill(10);
-  let isIdle = false;
-  const idle = queues.idle().then(() => (isIdle = true));
-  expect(queues.abandon()).toBe(9);
-  await settle();
-  expect(isIdle).toBe(false);
-  release();
+  const idle = queues.idle();
+  queues.abandon();
   await idle;
-  expect([handled, queues.dropped]).toEqual([[0], 9]);
+  release();
+  await settle();
+  expect([handled, dropped()]).toEqual([[0], 9]);
 });
 
 it("a shared group's notes do not pile up behind a call that never ends", () => {

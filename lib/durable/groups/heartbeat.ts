@@ -1,6 +1,15 @@
-import { asKeyspaceError, hasCode, isTransient, KeyspaceError, show } from '../../core/errors.js';
+import {
+  asKeyspaceError,
+  hasCode,
+  isTransient,
+  KeyspaceError,
+  refusesWrites,
+  show,
+} from '../../core/errors.js';
 import type { Lifetime } from '../../core/lifetime.js';
 import { Signal } from '../../core/signal.js';
+import type { SetProblems, Status } from '../../core/status.js';
+import type { RedisStore } from '../redis-store/redis-store.js';
 import type { Upkeep } from '../redis-store/upkeep.js';
 
 const BEAT_MS = 5000;
@@ -9,44 +18,36 @@ const RETRY_MS = 250;
 export interface HeartbeatEvents {
   /** This app's groups are registered, on servers that are fit for them. Once. */
   ready(): void;
-  /** The ledger was lost after that time, on the app's clock. */
-  flushed(since: number): void;
   beat(): void;
-  changed(): void;
 }
 
 /** Every few seconds: checks the servers, registers this app's groups, looks for neglected ones. */
 export class Heartbeat {
   private isRunning = false;
   private hasRegistered = false;
-  private failure: KeyspaceError | undefined;
+  private readonly upkeep: Upkeep;
+  private readonly setDown: SetProblems;
+  private readonly setDegraded: SetProblems;
   private neglected: string[] = [];
   private epoch: { id: string | undefined; seenAt: number } | undefined;
   private isHurried = false;
   private readonly hurried = new Signal();
 
   constructor(
-    private readonly upkeep: Upkeep,
+    private readonly store: RedisStore,
+    private readonly status: Status,
     private readonly hasOwn: boolean,
     private readonly life: Lifetime,
     private readonly events: HeartbeatEvents,
-  ) {}
-
-  get isReady(): boolean {
-    return this.hasRegistered;
+  ) {
+    this.upkeep = store.upkeep;
+    this.setDown = status.source('down');
+    this.setDegraded = status.source('degraded');
   }
 
   /** The groups, of any app, that have due work and no worker. */
   get unattended(): string[] {
     return this.neglected;
-  }
-
-  problems(): KeyspaceError[] {
-    const unattended = this.neglected.map(
-      (group) =>
-        new KeyspaceError('NO_GROUP', `The group ${show(group)} has due work and no worker`),
-    );
-    return this.failure ? [this.failure, ...unattended] : unattended;
   }
 
   /** Something may have been lost or changed: look again now, and at every bucket. */
@@ -60,22 +61,35 @@ export class Heartbeat {
   async run(): Promise<void> {
     if (this.isRunning) return;
     this.isRunning = true;
+    if (this.hasOwn)
+      this.setDown(new KeyspaceError('UNAVAILABLE', 'The durable groups are not registered yet'));
     while (!this.life.ended) {
       let wait = BEAT_MS;
       this.isHurried = false;
       try {
         await this.beat();
-        this.failure = undefined;
+        this.report();
       } catch (error) {
         // An app that uses no durable group need not be allowed to see the ledger.
         const isUser = this.hasOwn || this.upkeep.hasGroups;
         if (!isUser && hasCode(error, 'REFUSED')) return;
-        if (isUser) this.failure = asKeyspaceError(error);
+        if (isUser) this.report(asKeyspaceError(error));
         if (isUser && isTransient(error)) wait = RETRY_MS;
       }
-      this.events.changed();
       if (!this.isHurried) await this.hurried.wait(this.life, wait);
     }
+  }
+
+  private report(failure?: KeyspaceError): void {
+    const isFatal =
+      (this.hasOwn && (!this.hasRegistered || !!this.upkeep.refusal)) ||
+      (!!failure && refusesWrites(failure) && this.status.nodes.length === 1);
+    const unattended = this.neglected.map(
+      (group) => `The group ${show(group)} has due work and no worker`,
+    );
+    this.setDown(isFatal ? failure : undefined);
+    this.setDegraded(isFatal ? undefined : failure, ...unattended);
+    this.store.reportProblems();
   }
 
   private async beat(): Promise<void> {
@@ -94,13 +108,13 @@ export class Heartbeat {
     if (this.life.ended) return;
     const seenAt = Date.now();
     await upkeep.announce();
-    if (this.epoch && this.epoch.id !== upkeep.epoch) events.flushed(this.epoch.seenAt);
+    if (this.epoch && this.epoch.id !== upkeep.epoch)
+      this.status.gaps.missed('flush', this.epoch.seenAt);
     this.epoch = { id: upkeep.epoch, seenAt };
     if (this.hasRegistered) return;
     await upkeep.propagated();
     this.hasRegistered = true;
-    this.failure = undefined;
     events.ready();
-    events.changed();
+    this.report();
   }
 }

@@ -1,8 +1,9 @@
 import { chunksOf } from '../../core/batcher.js';
 import { asUnsent, hasCode, KeyspaceError } from '../../core/errors.js';
-import type { Reporter } from '../../core/reporter.js';
+import type { Status } from '../../core/status.js';
 import { MAX_TIMER_MS } from '../../core/validation.js';
-import type { Argument, Connection } from '../../redis/connection.js';
+import type { Argument } from '../../redis/command.js';
+import type { Connection } from '../../redis/connection.js';
 import type { Primary } from '../../redis/primary.js';
 import type { Script } from '../../redis/script.js';
 import type { Topology } from '../../redis/topology.js';
@@ -29,7 +30,7 @@ export class Buckets {
   constructor(
     private readonly topology: Topology,
     private readonly servers: Servers,
-    private readonly reporter: Reporter,
+    private readonly status: Status,
     private readonly settings: BucketSettings,
   ) {}
 
@@ -101,7 +102,7 @@ export class Buckets {
   private replicationOf(primary: Primary): Replication {
     let replication = this.replications.get(primary);
     if (!replication) {
-      replication = new Replication(primary, this.settings.db, this.reporter);
+      replication = new Replication(primary, this.settings.db, this.status);
       this.replications.set(primary, replication);
     }
     return replication;

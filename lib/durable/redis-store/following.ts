@@ -2,10 +2,17 @@ import { chunksOf, groupBy } from '../../core/batcher.js';
 import { type Bytes, toArgument } from '../../core/bytes.js';
 import type { DurableHandler } from '../../core/durable.js';
 import { KeyspaceError } from '../../core/errors.js';
-import type { Argument, Connection } from '../../redis/connection.js';
+import type { Argument } from '../../redis/command.js';
+import type { Connection } from '../../redis/connection.js';
 import type { Primary } from '../../redis/primary.js';
-import type { Conflict, Finding, Reading, Ruling, WatchStore } from '../watch/watch-store.js';
-import { NEAR_MS } from '../watch/watch-store.js';
+import {
+  type Conflict,
+  type Finding,
+  NEAR_MS,
+  type Reading,
+  type Ruling,
+  type WatchStore,
+} from '../watch/watch-store.js';
 import { runBatch } from './buckets.js';
 import { readLargeHash } from './hashes.js';
 import type { Ledger } from './ledger.js';

@@ -1,6 +1,6 @@
 import { type Bytes, toArgument } from '../../core/bytes.js';
 import type { Namespace } from '../../core/namespace.js';
-import type { Argument } from '../../redis/connection.js';
+import type { Argument } from '../../redis/command.js';
 import { SLOT_COUNT, slotOf, tagOf } from '../../redis/slots.js';
 
 /** A group's keys in one bucket, in the order that the scripts expect. */

@@ -1,4 +1,4 @@
-import type { Reporter } from '../../core/reporter.js';
+import type { Status } from '../../core/status.js';
 import type { Topology } from '../../redis/topology.js';
 import type { BucketIndex } from './bucket-index.js';
 import type { Buckets } from './buckets.js';
@@ -11,7 +11,7 @@ import type { Servers } from './servers.js';
 /** What the parts of the Redis store share. Nothing outside this folder sees it. */
 export interface Ledger {
   readonly topology: Topology;
-  readonly reporter: Reporter;
+  readonly status: Status;
   readonly keys: Keys;
   readonly buckets: Buckets;
   readonly servers: Servers;

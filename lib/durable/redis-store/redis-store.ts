@@ -11,7 +11,7 @@ import {
 import { ledgerFull, noGroupMatches } from '../../core/group-errors.js';
 import type { Lifetime } from '../../core/lifetime.js';
 import type { Namespace } from '../../core/namespace.js';
-import type { Reporter } from '../../core/reporter.js';
+import type { SetProblems, Status } from '../../core/status.js';
 import type { Topology } from '../../redis/topology.js';
 import { type Consumer, HOLD_MS, type Selection, type Store, type WorkQueue } from '../store.js';
 import type { WatchStore } from '../watch/watch-store.js';
@@ -35,7 +35,7 @@ import { countEntries } from './stats.js';
 import { removeGroup, scoresOf, steer } from './steering.js';
 import { readSizes } from './sweep.js';
 import { Upkeep } from './upkeep.js';
-import { type WriteWatch, Writer } from './writer.js';
+import { Writer, type WriteWatch } from './writer.js';
 
 const FAILURE_SHOWN_MS = 10_000;
 
@@ -56,20 +56,22 @@ export class RedisStore implements Store {
   private readonly ledger: Ledger;
   private readonly writer: Writer;
   private readonly queues = new Map<string, RedisQueue>();
+  private readonly setProblems: SetProblems;
   private failure: { error: KeyspaceError; at: number } | undefined;
 
   constructor(
     topology: Topology,
     namespace: Namespace,
-    reporter: Reporter,
+    status: Status,
     private readonly settings: RedisStoreSettings,
   ) {
     const { writeTimeoutMs: timeoutMs, budgetBytes } = settings;
     const keys = new Keys(namespace, topology.isCluster);
+    this.setProblems = status.source('degraded');
     const servers = new Servers();
-    const buckets = new Buckets(topology, servers, reporter, settings);
+    const buckets = new Buckets(topology, servers, status, settings);
     const registry = new Registry(topology, keys, buckets);
-    const changed = () => reporter.changed();
+    const changed = () => this.reportProblems();
     const failed = (error: unknown) => this.failed(error);
     const read = () => readSizes(this.ledger);
     const budget = new Budget(topology, keys, servers, registry, budgetBytes, changed, read);
@@ -79,7 +81,7 @@ export class RedisStore implements Store {
     const index = topology.isCluster
       ? new SlotIndex({ ...shared, lost, noted })
       : new SingleBucket(keys, buckets, noted);
-    const parts = { ...shared, reporter, servers, budget, index };
+    const parts = { ...shared, status, servers, budget, index };
     this.ledger = { ...parts, migration: new Migration(parts) };
     this.upkeep = new Upkeep(this.ledger, settings);
     this.writer = new Writer(this.ledger, {
@@ -89,24 +91,23 @@ export class RedisStore implements Store {
     });
   }
 
-  /** What is wrong with the servers or the ledger just now. */
-  problems(): KeyspaceError[] {
-    const { topology, servers, budget, migration } = this.ledger;
+  /** Shows what is wrong with the servers or the ledger just now. */
+  reportProblems(): void {
+    const { topology, servers, budget } = this.ledger;
     const { failure } = this;
     const isRecent = failure && performance.now() - failure.at < FAILURE_SHOWN_MS;
-    return [
+    this.setProblems(
       isRecent ? failure.error : undefined,
       ...topology.primaries.map((primary) => servers.problemOf(primary)),
       ...budget.full.map((primary) => primary.describe(ledgerFull(budget.limitOf(primary)))),
-      ...migration.problems(),
-    ].filter((problem) => !!problem);
+    );
   }
 
   /** Shows a failure of background work for a while. A lost link is reported elsewhere. */
   failed(error: unknown): void {
     if (isTransient(error)) return;
     this.failure = { error: asKeyspaceError(error), at: performance.now() };
-    this.ledger.reporter.changed();
+    this.reportProblems();
   }
 
   write(write: KeyWrite): Promise<number | undefined> {

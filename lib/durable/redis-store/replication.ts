@@ -1,7 +1,8 @@
 import { inFreshContext } from '../../core/context.js';
 import { asUnsent, ignoreRefusal, KeyspaceError, messageOf } from '../../core/errors.js';
-import type { Reporter } from '../../core/reporter.js';
-import type { Argument, Connection } from '../../redis/connection.js';
+import type { Status } from '../../core/status.js';
+import type { Argument } from '../../redis/command.js';
+import type { Connection } from '../../redis/connection.js';
 import type { Primary } from '../../redis/primary.js';
 import type { Script } from '../../redis/script.js';
 import type { ServerFacts } from './servers.js';
@@ -26,7 +27,7 @@ export class Replication {
   constructor(
     private readonly primary: Primary,
     private readonly db: number,
-    private readonly reporter: Reporter,
+    private readonly status: Status,
   ) {}
 
   /** Whether there may be a replica to wait for. */
@@ -69,7 +70,7 @@ export class Replication {
       const online = await connection.send<number>('wait', [0, 1]).catch(ignoreRefusal);
       if (online === undefined) {
         connection.close();
-        this.reporter.warnOnce(
+        this.status.warnOnce(
           'WAIT is refused, so a failover can lose what ExpiringKeys has acknowledged. ' +
             'Allow +wait, or pass waitForReplicas: false',
         );
@@ -106,7 +107,7 @@ export class Replication {
     await primary.confirmAddress(main);
     if (!isLast) return false;
     this.expected = count;
-    this.reporter.warnOnce(
+    this.status.warnOnce(
       `A replica of Redis at ${primary.address} has not answered for ${CERTAIN_MS} ms, ` +
         'so writes go on without it',
     );

@@ -1,6 +1,6 @@
 import { chunksOf, Gatherer } from '../../core/batcher.js';
 import type { DurableHandler } from '../../core/durable.js';
-import type { Argument } from '../../redis/connection.js';
+import type { Argument } from '../../redis/command.js';
 import type { Outcome } from '../store.js';
 import { timeOf } from './bucket-index.js';
 import type { Ledger } from './ledger.js';

@@ -2,7 +2,6 @@ import { Gatherer } from '../../core/batcher.js';
 import { toBytes } from '../../core/bytes.js';
 import { KeyspaceError } from '../../core/errors.js';
 import type { Primary } from '../../redis/primary.js';
-import { SLOT_COUNT } from '../../redis/slots.js';
 import type { Topology } from '../../redis/topology.js';
 import { HOLD_MS } from '../store.js';
 import { type BucketIndex, type Noted, timeOf, type Visit } from './bucket-index.js';
@@ -134,12 +133,7 @@ export class SlotIndex implements BucketIndex {
     const { topology, registry } = this.context;
     const primary = topology.owner(slot);
     const find = () => this.homes().find((home) => topology.owner(home) === primary);
-    // Resharding takes a primary's first slots first, so its last tends to stay.
-    let last = SLOT_COUNT - 1;
-    if (primary && find() === undefined) {
-      while (topology.owner(last) !== primary) last--;
-      await registry.addHome(last);
-    }
+    if (primary && find() === undefined) await registry.addHome(topology.lastSlotOf(primary));
     const home = primary && find();
     if (home === undefined) throw new KeyspaceError('UNAVAILABLE', `slot ${slot} has no index yet`);
     return home;

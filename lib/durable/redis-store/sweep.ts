@@ -1,7 +1,7 @@
 import { chunksOf } from '../../core/batcher.js';
 import { toArgument } from '../../core/bytes.js';
 import type { Lifetime } from '../../core/lifetime.js';
-import type { Argument } from '../../redis/connection.js';
+import type { Argument } from '../../redis/command.js';
 import { forEachBucket } from './buckets.js';
 import type { Ledger } from './ledger.js';
 import type { SlotIndex } from './slot-index.js';

@@ -72,13 +72,13 @@ export class Upkeep {
 
   /** Reads the registry, and if any group is there, what the servers say of themselves. */
   async inspect(): Promise<void> {
-    const { registry, servers, topology, reporter } = this.ledger;
+    const { registry, servers, topology, status } = this.ledger;
     const own = this.takeOwn();
     await registry.read(0);
     if (own.length === 0 && !this.hasGroups) return;
     await this.askServers();
     const facts = topology.primaries.flatMap((primary) => servers.factsOf(primary) ?? []);
-    if (own.length > 0) facts.flatMap(storageWarnings).forEach((text) => reporter.warnOnce(text));
+    if (own.length > 0) facts.flatMap(storageWarnings).forEach((text) => status.warnOnce(text));
   }
 
   /** Throws if a primary could evict the ledger, or the ACL lacks a command. */

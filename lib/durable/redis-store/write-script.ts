@@ -1,5 +1,5 @@
 import type { KeyWrite } from '../../core/durable.js';
-import type { Argument } from '../../redis/connection.js';
+import type { Argument } from '../../redis/command.js';
 import type { Target } from '../groups/definitions.js';
 import type { Ledger } from './ledger.js';
 import { createNonce, type SentValue } from './records.js';

@@ -1,9 +1,10 @@
 import Denque from 'denque';
-import { Delivery, Expiry, Reminder } from '../../core/delivery.js';
+import { Expiry, Reminder } from '../../core/delivery.js';
 import type { DurableHandler } from '../../core/durable.js';
 import type { Lifetime } from '../../core/lifetime.js';
 import { matchAny } from '../../core/pattern.js';
-import type { Reporter } from '../../core/reporter.js';
+import { abort, type RunningCall, RunningCalls } from '../../core/running-calls.js';
+import type { Status } from '../../core/status.js';
 import { sizeOfValue } from '../../core/values.js';
 import { HOLD_MS, type Outcome, type Work, type WorkQueue } from '../store.js';
 import { type Lease, Leases } from './leases.js';
@@ -11,7 +12,7 @@ import { afterThrow, DONE, GIVEN_BACK, UNMATCHED } from './outcomes.js';
 import { Pace } from './pace.js';
 
 export interface CallContext {
-  reporter: Reporter;
+  status: Status;
   db: number;
   /** Ends when running work is given up. */
   life: Lifetime;
@@ -19,9 +20,9 @@ export interface CallContext {
   random(): number;
 }
 
-interface Call {
+interface Call extends RunningCall {
   lease: Lease;
-  event: Expiry | Reminder;
+  event?: Expiry | Reminder;
   startedAt: number;
 }
 
@@ -30,10 +31,8 @@ export class Calls {
   private readonly pace: Pace;
   private readonly leases: Leases;
   private readonly waiting = new Denque<{ lease: Lease; waitsUntil: number }>();
-  /** Oldest first, so that one timer serves all their time-outs. */
-  private readonly running = new Set<Call>();
+  private readonly running: RunningCalls<Call>;
   private lastStartedAt = 0;
-  private timeOutTimer: NodeJS.Timeout | undefined;
   private giveBackTimer: NodeJS.Timeout | undefined;
 
   constructor(
@@ -43,13 +42,16 @@ export class Calls {
     private readonly freed: () => void,
   ) {
     this.pace = new Pace(handler.concurrency);
+    this.running = new RunningCalls(handler, context.status, (call, error) =>
+      this.fail(call, error),
+    );
     this.leases = new Leases(queue, handler.leaseMs, context.life, (lease, reason) => {
-      for (const call of this.running) if (call.lease === lease) abort(call, reason);
+      for (const call of this.running.all) if (call.lease === lease) abort(call, reason);
     });
     context.life.onEnd(() => {
-      clearTimeout(this.timeOutTimer);
       clearTimeout(this.giveBackTimer);
-      for (const call of this.running) abort(call, 'The app is shutting down');
+      this.giveBack(Infinity);
+      for (const { lease } of this.running.abandon()) this.settle(lease, GIVEN_BACK);
     });
   }
 
@@ -68,12 +70,13 @@ export class Calls {
   }
 
   isRunning(id: string): boolean {
-    return [...this.running].some(({ event }) => event.id === id);
+    return this.running.all.some(({ lease }) => lease.work.id === id);
   }
 
   /** What was claimed ahead goes back to the store unless a slot soon comes free. */
   add(claimed: Work[], claimedAt: number): void {
-    if (this.context.life.ended) return;
+    if (this.context.life.ended)
+      return claimed.forEach((work) => this.queue.settle(work, GIVEN_BACK));
     const waitsUntil = performance.now() + HOLD_MS;
     for (const work of claimed) {
       this.waiting.push({ lease: this.leases.open(work, claimedAt), waitsUntil });
@@ -85,15 +88,18 @@ export class Calls {
   private watchWaiting(): void {
     const first = this.waiting.peekFront();
     if (!first || this.giveBackTimer) return;
-    this.giveBackTimer = setTimeout(() => {
-      this.giveBackTimer = undefined;
-      this.giveBack(first.waitsUntil);
-      this.watchWaiting();
-    }, first.waitsUntil - performance.now());
+    this.giveBackTimer = setTimeout(
+      () => {
+        this.giveBackTimer = undefined;
+        this.giveBack(first.waitsUntil);
+        this.watchWaiting();
+      },
+      Math.max(first.waitsUntil - performance.now(), 0),
+    );
   }
 
   private giveBack(time: number): void {
-    while ((this.waiting.peekFront()?.waitsUntil ?? Infinity) <= time) {
+    while (!this.waiting.isEmpty() && this.waiting.peekFront()!.waitsUntil <= time) {
       this.settle(this.waiting.shift()!.lease, GIVEN_BACK);
     }
   }
@@ -107,37 +113,38 @@ export class Calls {
 
   private start(lease: Lease): void {
     const { handler } = this;
-    const { reporter, db } = this.context;
+    const { status, db } = this.context;
     const { work } = lease;
     const startedAt = performance.now();
     // After a stall of this process the work may be another instance's already.
     if (!this.leases.isHeld(lease, startedAt)) return this.settle(lease, GIVEN_BACK);
     if (this.timeLeft(work) <= 0) {
-      reporter.dropped(1);
+      status.counters.dropped += 1;
       return this.settle(lease, DONE);
     }
     const params = matchAny(handler.patterns, work.key);
     if (!params) return this.settle(lease, UNMATCHED);
 
     const Event = handler.beforeMs > 0 ? Reminder : Expiry;
-    const event = new Event(work, db, params, handler.value ? work.value : undefined);
+    const call: Call = { key: work.key, lease, startedAt, event: undefined, controller: undefined };
+    const event = new Event(work, call, db, params, handler.value ? work.value : undefined);
+    call.event = event;
     // After `RetryLater` or a replay there is no attempt to count, but there is an error.
     if (work.attempts === 0 && !work.error) {
-      reporter.lateness?.(handler.beforeMs - this.queue.timeLeft(work), handler.group);
+      status.lateness?.(handler.beforeMs - this.queue.timeLeft(work), handler.group);
     }
-    const call = { lease, event, startedAt };
-    this.running.add(call);
+    status.counters.deliveries++;
+    this.running.add(call, startedAt);
     this.lastStartedAt = startedAt;
-    this.timeOutTimer ??= this.checkIn(handler.timeoutMs);
     let result: Promise<unknown>;
     try {
-      result = Promise.resolve(handler.call(event));
+      result = Promise.resolve(handler.call(event, call));
     } catch (error) {
       result = Promise.reject(error);
     }
     result.then(
-      () => this.end(call, DONE),
-      (error: unknown) => this.fail(call, error),
+      () => this.running.delete(call) && this.end(call, DONE),
+      (error: unknown) => this.running.delete(call) && this.fail(call, error),
     );
   }
 
@@ -146,24 +153,7 @@ export class Calls {
     return this.handler.beforeMs > 0 ? Math.ceil(this.queue.timeLeft(work)) : Infinity;
   }
 
-  /** The timer outlasts the calls, so it must not keep the process alive. */
-  private checkIn(ms: number): NodeJS.Timeout {
-    return setTimeout(() => this.failOverdue(), ms).unref();
-  }
-
-  private failOverdue(): void {
-    const { timeoutMs } = this.handler;
-    const now = performance.now();
-    for (const call of this.running) {
-      const left = call.startedAt + timeoutMs - now;
-      if (left > 0) return void (this.timeOutTimer = this.checkIn(left));
-      this.fail(call, abort(call, `The handler took longer than timeoutMs (${timeoutMs})`));
-    }
-    this.timeOutTimer = undefined;
-  }
-
   private fail(call: Call, error: unknown): void {
-    if (!this.running.has(call)) return;
     const { handler, context } = this;
     const { event, lease } = call;
     const outcome = afterThrow(handler, lease.work, error, context.random());
@@ -173,13 +163,12 @@ export class Calls {
     if (isTooLate) outcome.delayMs = Math.max(timeLeft + 1, 0);
     if (outcome.isSpent) {
       const isFinal = isTooLate || outcome.next === 'dead';
-      context.reporter.failure({ handler: handler.name, error, event, isFinal });
+      context.status.fail({ handler: handler.name, error, event, isFinal }, handler.group);
     }
     this.end(call, outcome);
   }
 
   private end(call: Call, outcome: Outcome): void {
-    if (!this.running.delete(call)) return;
     const now = performance.now();
     this.pace.record(now - call.startedAt, sizeOfValue(call.lease.work.value));
     // Handlers that never yield would starve the timer.
@@ -192,10 +181,4 @@ export class Calls {
     this.leases.settle(lease, outcome);
     this.freed();
   }
-}
-
-function abort({ event }: Call, message: string): Error {
-  const reason = new Error(message);
-  Delivery.abort(event, reason);
-  return reason;
 }

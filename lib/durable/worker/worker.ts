@@ -1,6 +1,6 @@
 import type { DurableHandler } from '../../core/durable.js';
+import type { QueueStatus } from '../../core/keyspace-status.js';
 import type { Lifetime } from '../../core/lifetime.js';
-import type { QueueStatus } from '../../core/status.js';
 import type { Consumer, Store, Work, WorkQueue } from '../store.js';
 import { type CallContext, Calls } from './calls.js';
 import { afterLoss, CRASHED } from './outcomes.js';

@@ -1,8 +1,8 @@
 import * as v from 'valibot';
 import { isChange } from '../../core/event-types.js';
-import type { Interest } from '../../core/interest.js';
+import { type Interest, matchEvent } from '../../core/interest.js';
 import type { Message } from '../../core/messages.js';
-import { matchAny, Pattern } from '../../core/pattern.js';
+import { Pattern } from '../../core/pattern.js';
 
 type Rule = Pick<Interest, 'dbs' | 'patterns' | 'takes'>;
 
@@ -46,9 +46,7 @@ export class Filter {
     }
   }
 
-  takes({ db, type, key }: Message): boolean {
-    return this.rules.some(
-      (rule) => rule.dbs.includes(db) && rule.takes(type) && matchAny(rule.patterns, key),
-    );
+  takes(message: Message): boolean {
+    return !!matchEvent(this.rules, message);
   }
 }

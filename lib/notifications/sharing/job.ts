@@ -9,11 +9,9 @@ import type { Cover } from './cover.js';
 /** What does a job's work for one primary, in whichever instance is in charge. */
 export interface Consumer {
   /** Gets the job's events in order. Another instance redoes those whose turn has not ended. */
-  take?(message: Message, turn: Turn): void;
+  take?(message: Message, turn?: Turn): void;
   /** Events that nobody has finished were given up for lack of memory. */
   lost?(loss: Loss): void;
-  /** The server has kept this instance from taking part since that time of the app's, until now. */
-  readmitted?(from: number): void;
   /** This instance is in charge of the others' work too, until `term` ends. */
   lead?(term: Lifetime): void;
   /** Another instance is in charge. Without a cover, a consumer must look after itself. */

@@ -1,9 +1,16 @@
-import { type Bytes, toArgument } from '../../core/bytes.js';
-import { asKeyspaceError, isOutOfMemory, isTransient, KeyspaceError } from '../../core/errors.js';
+import { type Bytes, toArgument, toText } from '../../core/bytes.js';
+import { CONTROL_CHANNEL } from '../../core/channels.js';
+import {
+  asKeyspaceError,
+  isOutOfMemory,
+  isTransient,
+  KeyspaceError,
+  show,
+} from '../../core/errors.js';
 import type { Lifetime } from '../../core/lifetime.js';
 import type { MemoryBudget } from '../../core/memory-budget.js';
 import type { Message } from '../../core/messages.js';
-import { FREE_TURN } from '../../core/turn.js';
+import type { SetProblems } from '../../core/status.js';
 import type { Connection } from '../../redis/connection.js';
 import type { NodeSubscriber } from '../node-subscriber.js';
 import { RoleGate } from '../role-gate.js';
@@ -19,7 +26,6 @@ export interface SeatContext {
   job: Job;
   filter: Filter;
   budget: MemoryBudget;
-  changed(): void;
 }
 
 /** A note travels among the events, so that nothing changes their order. */
@@ -27,9 +33,9 @@ type Item = Message | { type: 'note'; text: string };
 
 /** One job on one primary, through all the connections to it: each gets a new member. */
 export class Seat {
-  /** Why it cannot take part: the server's refusal, or a fault of the module's own. */
-  refusal: KeyspaceError | undefined;
-  private refusedAt = 0;
+  private readonly setProblem: SetProblems;
+  /** On the app's clock, since when the server has refused to let it take part. */
+  private refusedAt: number | undefined;
   private readonly consumer: Consumer;
   private readonly gate: RoleGate<Item> | undefined;
   private member: Member | undefined;
@@ -47,14 +53,14 @@ export class Seat {
     private readonly context: SeatContext,
   ) {
     this.consumer = context.job.consumerFor(subscriber);
+    this.setProblem = subscriber.primary.status.source('blocking', subscriber.life);
+    this.setProblem(
+      new KeyspaceError('UNAVAILABLE', 'Redis has not let this instance greet the others yet'),
+    );
     if (context.job.confirmsDeletions) {
       this.gate = new RoleGate<Item>(subscriber.primary, (item) => this.pass(item));
     }
     subscriber.life.onEnd(() => void this.giveUp());
-  }
-
-  get hasJoined(): boolean {
-    return this.isSolo || !!this.member?.hasJoined;
   }
 
   /** Whether the instance in charge is scanning. */
@@ -108,9 +114,10 @@ export class Seat {
       } catch (cause) {
         const error = asKeyspaceError(cause);
         if (job.mayRepeat && !isTransient(error) && error.code !== 'INTERNAL') return this.goSolo();
-        if (!this.refusal) this.refusedAt = Date.now();
-        if (!isTransient(error) && !isOutOfMemory(error)) this.refusal = error;
-        this.context.changed();
+        if (!isTransient(error) && !isOutOfMemory(error)) {
+          this.refusedAt ??= Date.now();
+          this.setProblem(this.subscriber.primary.describe(explainRefusal(job, channel, error)));
+        }
         await connection.life.pause(RETRY_MS);
       }
     }
@@ -125,10 +132,11 @@ export class Seat {
       publish: (text) => this.publish(channel, text),
       consumer: this.consumer,
       placed: () => {
-        if (this.refusal) this.consumer.readmitted?.(this.refusedAt);
-        this.refusal = undefined;
+        if (this.refusedAt)
+          this.subscriber.primary.status.gaps.missed('misconfigured', this.refusedAt);
+        this.refusedAt = undefined;
         this.placing?.end();
-        this.context.changed();
+        this.setProblem();
       },
       changed: () => member.hasLeader && this.settleFormer(member.lineage),
     }));
@@ -161,7 +169,7 @@ export class Seat {
     this.isSolo = true;
     this.settleFormer();
     this.placing?.end();
-    this.context.changed();
+    this.setProblem();
   }
 
   /** Handles former members' events here, unless their leaders have gone on without a break. */
@@ -169,7 +177,7 @@ export class Seat {
     for (const member of this.former.splice(0)) {
       const open = member.backlog.close();
       if (this.isAbandoned || (lineage !== undefined && member.lineage === lineage)) continue;
-      for (const message of open) this.consumer.take?.(message, FREE_TURN);
+      for (const message of open) this.consumer.take?.(message);
     }
   }
 
@@ -179,4 +187,13 @@ export class Seat {
     this.member?.life.end();
     this.settleFormer();
   }
+}
+
+function explainRefusal({ interests }: Job, channel: Bytes, error: KeyspaceError): KeyspaceError {
+  if (error.code === 'INTERNAL') return error;
+  return new KeyspaceError(
+    'MISCONFIGURED',
+    `${interests[0].handler} is shared, but its instances cannot talk on ${show(toText(channel))} ` +
+      `(${error.message}). Grant this user +publish +subscribe &${CONTROL_CHANNEL}:*, or drop \`shared\``,
+  );
 }

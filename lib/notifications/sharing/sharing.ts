@@ -1,6 +1,5 @@
-import { type Bytes, toText } from '../../core/bytes.js';
+import type { Bytes } from '../../core/bytes.js';
 import { CONTROL_CHANNEL } from '../../core/channels.js';
-import { KeyspaceError, show } from '../../core/errors.js';
 import type { MemoryBudget } from '../../core/memory-budget.js';
 import type { Message } from '../../core/messages.js';
 import type { Namespace } from '../../core/namespace.js';
@@ -14,8 +13,6 @@ export interface SharingContext {
   namespace: Namespace;
   db: number;
   budget: MemoryBudget;
-  /** Something that the status shows may have changed. */
-  changed(): void;
 }
 
 interface Node {
@@ -36,27 +33,6 @@ export class Sharing {
 
   get isScanning(): boolean {
     return this.seats.some((seat) => seat.isScanning);
-  }
-
-  /** Set from the moment that a primary is heard until this instance has a part in all jobs there. */
-  get joining(): KeyspaceError | undefined {
-    if (this.seats.every((seat) => seat.hasJoined)) return undefined;
-    return new KeyspaceError('UNAVAILABLE', 'Redis has not let this instance greet the others yet');
-  }
-
-  get problems(): KeyspaceError[] {
-    return [...this.nodes].flatMap(([subscriber, { seats }]) =>
-      seats.flatMap(({ refusal }, at) => {
-        if (!refusal) return [];
-        if (refusal.code === 'INTERNAL') return subscriber.primary.describe(refusal);
-        const { interests } = this.jobs[at];
-        const channel = show(toText(this.channelOf(this.jobs[at], subscriber)));
-        const message =
-          `${interests[0].handler} is shared, but its instances cannot talk on ${channel} (${refusal.message}). ` +
-          `Grant this user +publish +subscribe &${CONTROL_CHANNEL}:*, or drop \`shared\``;
-        return subscriber.primary.describe(new KeyspaceError('MISCONFIGURED', message));
-      }),
-    );
   }
 
   /** Call it whenever events are heard again. Resolves once none of them is passed over. */
@@ -91,10 +67,9 @@ export class Sharing {
 
   private addNode(subscriber: NodeSubscriber): Node {
     const { budget } = this.context;
-    const changed = () => this.context.changed();
     const node = {
       seats: this.jobs.map(
-        (job) => new Seat(subscriber, { job, filter: Filter.of(job.interests), budget, changed }),
+        (job) => new Seat(subscriber, { job, filter: Filter.of(job.interests), budget }),
       ),
     };
     this.nodes.set(subscriber, node);

@@ -1,6 +1,6 @@
 import { type Bytes, toArgument, toBytes } from '../../../core/bytes.js';
 import type { ValueBuffer } from '../../../core/events.js';
-import type { Argument } from '../../../redis/connection.js';
+import type { Argument } from '../../../redis/command.js';
 import type { Keys } from '../keys.js';
 import type { Field } from './scripts.js';
 

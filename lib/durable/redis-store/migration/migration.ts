@@ -33,10 +33,6 @@ export class Migration {
     return registry.isOutdated || registry.isMigrating;
   }
 
-  problems(): KeyspaceError[] {
-    return this.pass?.problems() ?? [];
-  }
-
   /** Begins the migration, or takes part in it. From here on the old release refuses the ledger. */
   async open(timeoutMs?: number): Promise<void> {
     const { registry } = this.context;
@@ -88,9 +84,10 @@ export class Migration {
   }
 
   private async run(): Promise<void> {
-    const { registry, reporter, topology } = this.context;
+    const { registry, status, topology } = this.context;
+    const setProblems = status.source('degraded');
     this.isRunning = true;
-    reporter.log('Migrating the ledger of durable groups from format 1');
+    status.log('Migrating the ledger of durable groups from format 1');
     while (registry.isMigrating && !registry.refusal && !topology.life.ended) {
       await this.step().catch((error: unknown) => {
         // The server may come back without the last moves.
@@ -98,11 +95,12 @@ export class Migration {
         this.context.failed(error);
       });
       this.looked.notify();
-      reporter.changed();
+      setProblems(...(this.pass?.problems() ?? []));
       if (registry.isMigrating) await this.passEnded.wait(topology.life, LOOK_MS);
     }
-    if (!this.isUnderWay) reporter.log('The ledger of durable groups is migrated');
+    if (!this.isUnderWay) status.log('The ledger of durable groups is migrated');
     this.setLeading(false);
+    setProblems();
     this.reached = 0;
     this.isRunning = false;
   }

@@ -1,6 +1,6 @@
 import { type Bytes, toArgument } from '../../../core/bytes.js';
 import { KeyspaceError } from '../../../core/errors.js';
-import type { Argument } from '../../../redis/connection.js';
+import type { Argument } from '../../../redis/command.js';
 import { timeOf } from '../bucket-index.js';
 import type { Ledger } from '../ledger.js';
 import { encodeValue } from '../records.js';
