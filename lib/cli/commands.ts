@@ -42,6 +42,7 @@ export const COMMANDS: Record<string, Command> = {
   pause: { operands: ['GROUP'], run: hold('pause', 'Paused') },
   resume: { operands: ['GROUP'], run: hold('resume', 'Resumed') },
   remove: { operands: ['GROUP'], options: ['yes'], run: remove },
+  migrate: { operands: [], run: migrate },
 };
 
 async function status({ engine }: Context): Promise<Result> {
@@ -124,6 +125,14 @@ async function remove({ engine: { groups }, options }: Context, group: string): 
   }
   if (!(await groups.remove(group))) throw noSuchGroup(group, await groups.list());
   return { json: { group, removed: true }, lines: [`Removed ${group}.`] };
+}
+
+async function migrate({ engine, progress }: Context): Promise<Result> {
+  const count = await engine.keys.layOut(progress);
+  return {
+    json: { count },
+    lines: [`The ledger is laid out for this server. Moved ${counted(count)}.`],
+  };
 }
 
 function unconfirmed(what: string): KeyspaceError {

@@ -16,6 +16,8 @@ Commands that steer
   pause GROUP          Hold the group on all instances; no attempt is spent
   resume GROUP         Let a paused group work again
   remove GROUP         Delete a group that has no worker, with all its entries
+  migrate              With no app running, lay out a ledger that was copied
+                       between a single server and a Cluster
 
 Options
   --state STATE        entries: only scheduled, due, running, retrying or dead

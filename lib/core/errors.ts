@@ -61,6 +61,12 @@ export function ignoreRefusal(error: unknown): undefined {
   return undefined;
 }
 
+/** For `catch`: a lost link becomes `undefined`, while what the server refuses still throws. */
+export function ignoreOutage(error: unknown): undefined {
+  if (!isTransient(error)) throw error;
+  return undefined;
+}
+
 /** Failures of Redis and of the network are translated where they arise, so the rest are ours. */
 export function asKeyspaceError(error: unknown): KeyspaceError {
   if (error instanceof KeyspaceError) return error;

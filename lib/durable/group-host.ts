@@ -10,7 +10,7 @@ import type { Status } from '../core/status.js';
 import type { NodeSubscriber } from '../notifications/node-subscriber.js';
 import type { Reader } from '../notifications/sharing/reading.js';
 import type { Topology } from '../redis/topology.js';
-import { Heartbeat } from './groups/heartbeat.js';
+import { Following } from './redis-store/following.js';
 import { RedisStore, type RedisStoreSettings } from './redis-store/redis-store.js';
 import { GroupWatch } from './watch/watch.js';
 import { startWorkers, type Worker } from './worker/worker.js';
@@ -23,6 +23,7 @@ const OVERFLOW_MS = { quiet: 1000, longest: 10_000 };
 const SHARES = { hints: 1 / 4, rereads: 1 / 8 };
 
 export interface GroupHostSettings extends Omit<RedisStoreSettings, 'watchOf'> {
+  db: number;
   /** Ends when no more work may be claimed. */
   intake: Lifetime;
   memory: MemoryBudget;
@@ -35,7 +36,8 @@ export class GroupHost {
   private readonly life: Lifetime;
   private readonly watches = new Map<string, GroupWatch>();
   private readonly watchIndex = new PatternIndex<GroupWatch>();
-  private heartbeat: Heartbeat | undefined;
+  private markReady = () => {};
+  private handlers: readonly DurableHandler[] = [];
   private workers: Worker[] = [];
   private droppedAt: number | undefined;
 
@@ -47,7 +49,7 @@ export class GroupHost {
   ) {
     this.life = topology.life.child();
     const watchOf = (group: string) => this.watches.get(group);
-    this.store = new RedisStore(topology, namespace, status, { ...settings, watchOf });
+    this.store = new RedisStore(topology, namespace, { ...settings, watchOf });
     topology.on('connected', () => this.hurry());
   }
 
@@ -56,7 +58,7 @@ export class GroupHost {
   }
 
   get unattended(): string[] {
-    return this.heartbeat?.unattended ?? [];
+    return this.store.registration.unattended;
   }
 
   queues(): QueueStatus[] {
@@ -65,49 +67,35 @@ export class GroupHost {
 
   /** From here on no event is missed, though nothing is written before `start()`. */
   prepare(handlers: readonly DurableHandler[]): void {
-    const { topology, namespace, status, store, life, settings } = this;
-    let markReady!: () => void;
-    const ready = new Promise<void>((resolve) => (markReady = resolve));
-    life.onEnd(markReady);
+    const { topology, namespace, store, life, settings } = this;
+    const ready = new Promise<void>((resolve) => (this.markReady = resolve));
+    life.onEnd(this.markReady);
+    this.handlers = handlers;
     const dropped = (count: number) => this.dropped(count);
-    const failed = (error: unknown) => store.failed(error);
+    const failed = (error: unknown) => store.ledger.failed(error);
     const watching = settings.isWorker ? handlers.filter(({ watch }) => watch) : [];
     const quotaOf = (share: number) => new Quota(settings.memory, share / watching.length);
     for (const handler of watching) {
       const quotas = { hints: quotaOf(SHARES.hints), rereads: quotaOf(SHARES.rereads) };
       const context = { topology, namespace, ready, life, quotas, dropped, failed };
-      const watch = new GroupWatch(handler, store.watchStoreOf(handler), context);
+      const watch = new GroupWatch(handler, new Following(store, handler), context);
       this.watches.set(handler.group, watch);
       this.watchIndex.add(handler.patterns, watch);
     }
-    this.heartbeat = new Heartbeat(store, status, handlers.length > 0, settings.intake, {
-      ready: () => {
-        markReady();
-        if (!settings.isWorker || settings.intake.ended) return;
-        const { db, intake } = settings;
-        this.workers = startWorkers(handlers, {
-          store,
-          status,
-          db,
-          life,
-          intake,
-          random: Math.random,
-          // A request's write may wake a worker, whose calls must not inherit that request's context.
-          defer: detach,
-        });
-      },
-      beat: () => this.watches.forEach((watch) => void watch.review()),
-    });
   }
 
   /** Registers the groups and starts their workers. A second call does nothing. */
   start(): void {
-    void this.heartbeat?.run();
+    void this.store.registration.run(this.settings.intake, {
+      ready: () => this.startWorkers(),
+      beat: () => this.watches.forEach((watch) => void watch.review()),
+    });
   }
 
   /** The ledger may have been lost or changed. */
   hurry(): void {
-    this.heartbeat?.hurry();
+    this.store.registration.hurry();
+    this.store.audit.request();
   }
 
   hear(subscriber: NodeSubscriber, type: string, key: Bytes): void {
@@ -133,8 +121,29 @@ export class GroupHost {
   /** Gives running work back, and tells the other instances that this worker is gone. */
   async abandon(): Promise<void> {
     this.life.end();
-    const told = this.store.upkeep.deregister().catch(() => undefined);
+    const told = this.store.ledger.registry.deregister().catch(() => undefined);
     await this.topology.life.within(LAST_WORDS_MS, Promise.all([told, this.drained()]));
+  }
+
+  private startWorkers(): void {
+    const { handlers, store, status, life } = this;
+    const { db, intake, isWorker } = this.settings;
+    this.markReady();
+    if (!isWorker || intake.ended) return;
+    // A request's write may wake a worker, whose calls must not inherit that request's context.
+    this.workers = startWorkers(handlers, {
+      store,
+      status,
+      db,
+      life,
+      intake,
+      random: Math.random,
+      defer: detach,
+    });
+    void store.audit.run(
+      handlers.map(({ group }) => group),
+      intake,
+    );
   }
 
   private dropped(count: number): void {

@@ -77,6 +77,8 @@ export interface WorkQueue {
   readonly latencyMs: number;
   /** Milliseconds until the work's deadline, on the clock that judges it; below 0 afterwards. */
   timeLeft(work: Work): number;
+  /** Whether a call may start at that moment of `performance.now()`: not if the group may be paused. */
+  mayStart(now: number): boolean;
   /** Leases up to `limit` due entries, the oldest first. Resolves when the consumer has them. */
   claim(limit: number): Promise<void>;
   /** Leases work that was reported as lost, unless another worker has taken it. */
@@ -88,6 +90,8 @@ export interface WorkQueue {
   /** Resolves when the store has all outcomes so far. */
   flushed(): Promise<void>;
 }
+
+export type SteerAction = 'run' | 'discard';
 
 /** Which entries to run now or to discard: one by its id, or all. */
 export interface Selection {
@@ -106,9 +110,8 @@ export interface Store extends KeyStore {
   stats(group: string): Promise<GroupStats>;
   /** Running entries come first, then waiting ones by their time, then dead ones by their deadline. */
   list(group: string, query: EntryQuery): Promise<{ items: ListedWork[]; cursor?: string }>;
-  /** Makes entries due now. A dead letter gets fresh attempts. Gives the count. */
-  run(group: string, selection: Selection): Promise<number>;
-  discard(group: string, selection: Selection): Promise<number>;
+  /** Makes entries due now, a dead letter with fresh attempts, or deletes them. Gives the count. */
+  steer(group: string, action: SteerAction, selection: Selection): Promise<number>;
   /** Resolves once no worker starts another call. */
   setPaused(group: string, isPaused: boolean): Promise<void>;
   /** Gives whether there was such a group. Rejects while it has a worker. */

@@ -1,18 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import { toBytes } from '../core/bytes.js';
 import { ChannelPlan } from '../core/channels.js';
-import {
-  type DurableHandler,
-  type GroupAdmin,
-  type KeyStore,
-  watchInterest,
-} from '../core/durable.js';
+import { type DurableHandler, type GroupAdmin, watchInterest } from '../core/durable.js';
 import { isOutOfMemory, isTransient, KeyspaceError } from '../core/errors.js';
 import { Lifetime } from '../core/lifetime.js';
 import type { Message } from '../core/messages.js';
 import { Namespace } from '../core/namespace.js';
 import { GroupHost } from '../durable/group-host.js';
 import { Admin } from '../durable/groups/admin.js';
+import type { RedisStore } from '../durable/redis-store/redis-store.js';
 import { type NodeSubscriber, subscribeToPrimaries } from '../notifications/node-subscriber.js';
 import { RoleGate } from '../notifications/role-gate.js';
 import { readingJob } from '../notifications/sharing/reading.js';
@@ -32,7 +28,7 @@ const JOIN_MS = 2000;
 
 /** Wires the parts that talk to Redis. It connects as soon as it is made. */
 export class RedisEngine implements Engine {
-  readonly keys: KeyStore;
+  readonly keys: RedisStore;
   readonly groups: GroupAdmin;
   private readonly life = new Lifetime();
   private readonly intake = this.life.child();

@@ -95,16 +95,6 @@ export abstract class Topology extends EventEmitter<TopologyEvents> {
     }
   }
 
-  /** As `run`, for commands that may run twice: a lost reply is retried too. */
-  runRepeatable<Result>(slot: number, patienceMs: number, commands: Commands<Result>) {
-    return this.run(slot, patienceMs, (connection, primary) =>
-      commands(connection, primary).catch((error: unknown) => {
-        if (!hasCode(error, 'OUTCOME_UNKNOWN')) throw error;
-        throw new KeyspaceError('UNAVAILABLE', error.message);
-      }),
-    );
-  }
-
   protected createPrimary(endpoint: RedisOptions, id: string, sentinels?: Sentinels): Primary {
     return new Primary(endpoint, id, this.life.child(), {
       source: this.source,

@@ -67,6 +67,10 @@ export class MemoryGroup implements WorkQueue {
     return endsAt - this.clock.advanced;
   }
 
+  mayStart(): boolean {
+    return !this.paused;
+  }
+
   setPaused(isPaused: boolean): void {
     this.paused = isPaused;
     this.consumer?.wake();

@@ -5,7 +5,7 @@ import { badCursor, groupInUse, noGroupMatches } from '../core/group-errors.js';
 import type { Lifetime } from '../core/lifetime.js';
 import { byPlace, placeOf } from '../durable/entry-order.js';
 import { type Definition, Definitions } from '../durable/groups/definitions.js';
-import type { Consumer, Selection, Store, WorkQueue } from '../durable/store.js';
+import type { Consumer, Selection, SteerAction, Store, WorkQueue } from '../durable/store.js';
 import type { ManualClock } from './manual-clock.js';
 import { copyOf, type KeyState, type MemoryEntry, MemoryGroup } from './memory-group.js';
 
@@ -127,14 +127,15 @@ export class MemoryStore implements Store {
     return rest.length > limit ? { items, cursor: placeOf(items[limit - 1]) } : { items };
   }
 
-  async run(name: string, selection: Selection): Promise<number> {
-    return this.forEach(name, selection, (group, entry) => group.run(entry));
-  }
-
-  async discard(name: string, selection: Selection): Promise<number> {
+  async steer(name: string, action: SteerAction, { states, id }: Selection): Promise<number> {
+    const group = this.byName.get(name)!;
     const stateOf = ({ state, error }: MemoryEntry) =>
-      state === 'due' && error ? 'retrying' : state;
-    return this.forEach(name, selection, (group, entry) => group.remove(entry), stateOf);
+      action === 'discard' && state === 'due' && error ? 'retrying' : state;
+    const chosen = [...group.entries].filter(
+      (entry) => states.some((state) => state === stateOf(entry)) && (id ?? entry.id) === entry.id,
+    );
+    for (const entry of chosen) group[action === 'run' ? 'run' : 'remove'](entry);
+    return chosen.length;
   }
 
   async setPaused(name: string, isPaused: boolean): Promise<void> {
@@ -145,20 +146,6 @@ export class MemoryStore implements Store {
     if (this.byName.get(name)?.hasWorker) throw groupInUse(name);
     this.definitions = new Definitions(this.definitions.all.filter(({ group }) => group !== name));
     return this.byName.delete(name);
-  }
-
-  private forEach(
-    name: string,
-    { states, id }: Selection,
-    act: (group: MemoryGroup, entry: MemoryEntry) => void,
-    stateOf = ({ state }: MemoryEntry) => state,
-  ): number {
-    const group = this.byName.get(name)!;
-    const chosen = [...group.entries].filter(
-      (entry) => states.some((state) => state === stateOf(entry)) && (id ?? entry.id) === entry.id,
-    );
-    for (const entry of chosen) act(group, entry);
-    return chosen.length;
   }
 
   private groupsOf(key: Bytes): MemoryGroup[] {

@@ -35,10 +35,13 @@ function migrated(client) {
   }, PATIENTLY);
 }
 
-/** Makes the ledger look as if another instance were moving it, and had not got anywhere. */
+/** Keeps the migration from reaching any pending entry by itself, and from ending. */
 async function holdUp(server) {
-  await server.admin.hset(REGISTRY, { format: 2, migration: `another ${FAR} 0` });
-  return () => server.admin.hset(REGISTRY, 'migration', 'another 0 0');
+  const blocker = 'keyspace:{all}:orders:dead';
+  const due = `${OLD_DUE}:away`;
+  await server.admin.hset(REGISTRY, { format: 2, migration: '- 0 0' });
+  await server.admin.multi().rename(OLD_DUE, due).set(blocker, 'not a sorted set').exec();
+  return () => server.admin.multi().rename(due, OLD_DUE).del(blocker).exec();
 }
 
 async function usedMemory(server) {
@@ -257,7 +260,7 @@ describe('the migration', () => {
     expect(await server.call('EXISTS', 'keyspace:{all}', 'keyspace:{all}/orders/records')).toBe(0);
   });
 
-  it('waits for room on a nearly full server, and delivers what is due meanwhile', async () => {
+  it('does not begin on a server that it could fill, and says how much room it needs', async () => {
     const [count, dueCount] = [10_000, 300];
     const server = await RedisServer.start();
     const value = 'v'.repeat(200);
@@ -271,17 +274,17 @@ describe('the migration', () => {
     const maxmemory = (await usedMemory(server)) + 1_500_000;
     await server.call('CONFIG', 'SET', 'maxmemory', maxmemory);
     const module = { ledgerBudgetBytes: 1e9 };
-    const shop = await startShop(server, { watch: false, module });
 
-    await shop.received(dueCount);
-    await until(() => JSON.stringify(shop.status().problems).includes('waits for free memory'));
-    expect(await usedMemory(server)).toBeLessThan(maxmemory);
-    expect(await shop.keys.expire(order(count - 1), NOW)).toBe(true);
-    await shop.received(dueCount + 1);
+    await expect(startShop(server, { watch: false, module })).rejects.toThrow(
+      /needs \d+ bytes of free memory.*Raise maxmemory/,
+    );
+    expect(await server.call('HGET', REGISTRY, 'format')).toBe('1');
 
     await server.call('DEL', 'filler');
-    await holds(shop, { scheduled: count - dueCount - 1 });
-    await until(() => shop.status().state === 'up');
+    const shop = await startShop(server, { watch: false, module });
+    await shop.received(dueCount);
+    await holds(shop, { scheduled: count - dueCount });
+    expect(shop.status().state).toBe('up');
   });
 });
 

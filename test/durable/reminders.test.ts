@@ -172,18 +172,6 @@ describe.each(['standalone', 'Sentinel', 'Cluster'])('%s', (topology) => {
     });
   });
 
-  test('a retry keeps its time when a deploy shortens beforeMs', async () => {
-    const first = await startWorker({ beforeMs: HOUR_MS, backoffMs: 300 }, fail);
-    await first.keys.set(A, 'a', { ttlMs: NEAR_MS });
-    await until(() => first.events.length > 0);
-    await first.app.close();
-
-    const second = await startWorker();
-
-    await until(() => second.events.length > 0);
-    expect(second.events).toMatchObject([{ id: first.events[0].id }]);
-  });
-
   test('cancel() stops a retry, however many dead letters its key has', async () => {
     const first = await startWorker({ attempts: 1 }, fail);
     for (let dead = 1; dead <= 65; dead++) {

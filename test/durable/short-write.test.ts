@@ -7,6 +7,7 @@ const SHORT = Object.fromEntries(luaSources()).write;
 const LONG = SHORT.replace('if groupCount == 1 and', 'if false and');
 const LEDGER = [
   '{all}',
+  '{all}/none',
   ...['records', 'due', 'leases', 'fired', 'aside'].map((p) => `{all}/${p}`),
 ];
 const NAMES = ['a', 'b', 'c', 'd'];
@@ -43,7 +44,7 @@ async function run(client, digest, steps) {
     commands.call(...meddling);
     commands.evalsha(digest, keys.length, ...keys, nonce, '', 1, allowance, 0, modes, ...args);
   });
-  const [values, records, due, , fired, aside] = LEDGER;
+  const [values, , records, due, , fired, aside] = LEDGER;
   commands.hgetallBuffer(values).hgetallBuffer(records).zcard(fired).mget(NAMES);
   for (const set of [due, aside]) commands.zrange(set, 0, -1, 'WITHSCORES');
   for (const name of NAMES) commands.pexpiretime(name);

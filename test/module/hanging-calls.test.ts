@@ -3,7 +3,7 @@ import { OnEvent, EventEmitterModule } from '@nestjs/event-emitter';
 import { Transport } from '@nestjs/microservices';
 import { Observable } from 'rxjs';
 import { OnKeyExpired, OnKeySet, OnKeyspaceGap } from '../../lib/index.js';
-import { drained, NOW, orders, place, startShop } from '../durable/shop.js';
+import { drained, keysOf, NOW, orders, place, startShop } from '../durable/shop.js';
 import { compileApp, recorder, startApp } from '../support/app.js';
 import { gate } from '../support/gate.js';
 import { onCleanup, RedisServer, reservePort, until } from '../support/index.js';
@@ -29,7 +29,7 @@ describe('timeoutMs', () => {
     await setAll([...orders(20), 'order:0000']);
 
     await failures.received(21);
-    expect(handler.keys().sort()).toEqual(['order:0000', ...orders(20)]);
+    expect(keysOf(handler.events)).toEqual(['order:0000', ...orders(20)]);
     expect(failures.events[0]).toMatchObject({
       handler: 'Recorder.handle',
       error: { message: 'The handler took longer than timeoutMs (50)' },
@@ -134,7 +134,7 @@ it('sets no timer for a negative time when the event loop stalls during a backlo
   onCleanup(() => timers.mockRestore());
   const stall = (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
   let calls = 0;
-  const body = async () => void (++calls % 500 === 0 && stall(300));
+  const body = async () => ++calls % 500 === 0 && stall(300);
   const shop = await startShop(server, { body, concurrency: 2 });
   await place(shop, orders(3000), NOW);
   await drained(shop);

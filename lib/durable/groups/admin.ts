@@ -38,7 +38,7 @@ export class Admin implements GroupAdmin {
   }
 
   async retry(group: string, id?: string, progress?: Progress): Promise<number> {
-    return this.store.run(await this.known(group), {
+    return this.store.steer(await this.known(group), 'run', {
       states: ['retrying'],
       id: checked(id),
       progress,
@@ -46,13 +46,21 @@ export class Admin implements GroupAdmin {
   }
 
   async replay(group: string, id?: string, progress?: Progress): Promise<number> {
-    return this.store.run(await this.known(group), { states: ['dead'], id: checked(id), progress });
+    return this.store.steer(await this.known(group), 'run', {
+      states: ['dead'],
+      id: checked(id),
+      progress,
+    });
   }
 
   /** Retries may yet succeed, so only one that is named is discarded. */
   async discard(group: string, id?: string, progress?: Progress): Promise<number> {
     const states = id === undefined ? (['dead'] as const) : (['dead', 'retrying'] as const);
-    return this.store.discard(await this.known(group), { states, id: checked(id), progress });
+    return this.store.steer(await this.known(group), 'discard', {
+      states,
+      id: checked(id),
+      progress,
+    });
   }
 
   async pause(group: string): Promise<void> {

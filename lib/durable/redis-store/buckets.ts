@@ -1,81 +1,75 @@
 import { chunksOf } from '../../core/batcher.js';
-import { asUnsent, hasCode, KeyspaceError } from '../../core/errors.js';
-import type { Status } from '../../core/status.js';
+import { asUnsent, KeyspaceError } from '../../core/errors.js';
 import { MAX_TIMER_MS } from '../../core/validation.js';
-import type { Argument } from '../../redis/command.js';
 import type { Connection } from '../../redis/connection.js';
 import type { Primary } from '../../redis/primary.js';
-import type { Script } from '../../redis/script.js';
 import type { Topology } from '../../redis/topology.js';
+import type { Send } from './bucket-scripts.js';
+import type { Keys } from './keys.js';
 import { Replication } from './replication.js';
 import type { Servers } from './servers.js';
 
-const BUCKETS_AT_ONCE = 512;
+const BUCKETS_AT_ONCE = 256;
 /** A call that finds no connection ends by itself within this much more time, and says why. */
 export const GRACE_MS = 100;
 
 type TimeoutCode = 'UNAVAILABLE' | 'OUTCOME_UNKNOWN';
 
 export interface BucketSettings {
-  db: number;
   waitForReplicas: boolean;
   /** For how long a call of the app waits for Redis. */
   writeTimeoutMs: number;
 }
 
-/** Sends scripts and commands to the primary that holds a bucket. */
+/** The three ways to the primary that holds a bucket: for background work, to read, and to write. */
 export class Buckets {
   private readonly replications = new WeakMap<Primary, Replication>();
 
   constructor(
     private readonly topology: Topology,
+    private readonly keys: Keys,
     private readonly servers: Servers,
-    private readonly status: Status,
     private readonly settings: BucketSettings,
   ) {}
 
-  /** For background work, which does not wait for a connection. */
-  run<Reply>(bucket: number, script: Script<Reply>, keys: Argument[], args: Argument[]) {
-    return this.topology.run(bucket, 0, (connection) => script.run(connection, keys, args));
-  }
+  /** Does not wait for a connection. */
+  readonly background: Send = (bucket, run) =>
+    this.topology.run(bucket, 0, (connection) => run(connection));
 
   /** For what may run twice, and has a caller who waits. */
-  read<Reply>(
+  readonly read = <Reply>(
     bucket: number,
     commands: (connection: Connection) => Promise<Reply>,
     timeoutMs = this.settings.writeTimeoutMs,
-  ): Promise<Reply> {
-    const reply = this.topology.runRepeatable(bucket, timeoutMs, commands);
+  ): Promise<Reply> => {
+    const reply = this.topology.run(bucket, timeoutMs, (to) => commands(to).catch(asUnsent));
     return timeoutMs === 0 ? reply : this.inTime(reply, timeoutMs, 'UNAVAILABLE');
+  };
+
+  /** For what a caller is promised. It resolves once the replicas have it too. */
+  readonly write: Send = (bucket, run) => {
+    const ms = this.settings.writeTimeoutMs;
+    return this.inTime(this.writing(ms)(bucket, run), ms, 'OUTCOME_UNKNOWN');
+  };
+
+  /** As `write`, for a caller who sees to a reply that does not come. It waits that long for a connection. */
+  writing(patienceMs: number): Send {
+    const { servers, settings } = this;
+    return (bucket, run) =>
+      this.topology.run(bucket, patienceMs, (connection, primary) => {
+        const write = () =>
+          settings.waitForReplicas
+            ? this.replicationOf(primary).run(connection, run)
+            : run(connection);
+        return servers.knows(primary, connection)
+          ? write()
+          : servers.ask(primary, connection).then(write, asUnsent);
+      });
   }
 
-  /**
-   * For what a caller is promised. It resolves once the replicas have it too. Whoever passes
-   * `patienceMs`, the wait for a connection, also sees to a reply that does not come.
-   */
-  write<Reply>(
-    bucket: number,
-    script: Script<Reply>,
-    keys: Argument[],
-    args: Argument[],
-    patienceMs?: number,
-  ): Promise<Reply> {
-    const { servers } = this;
-    if (patienceMs === undefined) {
-      const ms = this.settings.writeTimeoutMs;
-      return this.inTime(this.write(bucket, script, keys, args, ms), ms, 'OUTCOME_UNKNOWN');
-    }
-    const write = (connection: Connection, primary: Primary): Promise<Reply> => {
-      const replication = this.settings.waitForReplicas && this.replicationOf(primary);
-      return replication && replication.isNeeded(servers.factsOf(primary)!)
-        ? replication.run(connection, script, keys, args)
-        : script.run(connection, keys, args);
-    };
-    return this.topology.run(bucket, patienceMs, (connection, primary) =>
-      servers.knows(primary, connection)
-        ? write(connection, primary)
-        : servers.ask(primary, connection).then(() => write(connection, primary), asUnsent),
-    );
+  /** Finds out which replicas have joined or caught up, where this process has written. */
+  surveyReplicas(): void {
+    for (const primary of this.topology.primaries) void this.replications.get(primary)?.survey();
   }
 
   /** What `send` sends at once is the app's own use of its keys, which keeps them from eviction. */
@@ -102,7 +96,7 @@ export class Buckets {
   private replicationOf(primary: Primary): Replication {
     let replication = this.replications.get(primary);
     if (!replication) {
-      replication = new Replication(primary, this.settings.db, this.status);
+      replication = new Replication(this.topology, primary, this.servers, this.keys.namespace.own);
       this.replications.set(primary, replication);
     }
     return replication;
@@ -119,20 +113,4 @@ export async function forEachBucket(
   visit: (bucket: number) => Promise<unknown>,
 ): Promise<void> {
   for (const wave of chunksOf(buckets, BUCKETS_AT_ONCE)) await Promise.all(wave.map(visit));
-}
-
-/**
- * Redis refuses a whole script for one key that an ACL forbids, so a batch that is refused is
- * halved until the cause stands alone. Never rejects: `failed` gets the items and their error.
- */
-export function runBatch<Item>(
-  items: Item[],
-  run: (items: Item[]) => Promise<unknown>,
-  failed: (items: Item[], error: unknown) => unknown,
-): Promise<unknown> {
-  return run(items).catch((error: unknown) => {
-    if (items.length < 2 || !hasCode(error, 'REFUSED')) return failed(items, error);
-    const halves = chunksOf(items, Math.ceil(items.length / 2));
-    return Promise.all(halves.map((half) => runBatch(half, run, failed)));
-  });
 }

@@ -1,10 +1,11 @@
+import { toArgument } from '../../core/bytes.js';
 import { inFreshContext } from '../../core/context.js';
-import { ignoreRefusal } from '../../core/errors.js';
+import { ledgerFull } from '../../core/group-errors.js';
+import type { SetProblems } from '../../core/status.js';
 import type { Primary } from '../../redis/primary.js';
-import type { Topology } from '../../redis/topology.js';
-import type { Keys } from './keys.js';
-import type { Registry } from './registry.js';
-import { infoField, type Servers } from './servers.js';
+import { forEachBucket } from './buckets.js';
+import type { Ledger } from './ledger.js';
+import { readUsedMemory } from './servers.js';
 
 const DEFAULT_SHARE = 0.25;
 /** Greater than any size, yet exact in Lua. */
@@ -48,50 +49,47 @@ export class Budget {
   private reading: Promise<unknown> | undefined;
   private readAt = -Infinity;
 
+  private readonly setProblems: SetProblems;
+
   constructor(
-    private readonly topology: Topology,
-    private readonly keys: Keys,
-    private readonly servers: Servers,
-    private readonly registry: Registry,
+    private readonly ledger: Pick<
+      Ledger,
+      'topology' | 'keys' | 'buckets' | 'servers' | 'registry' | 'index'
+    >,
     private readonly fixedLimit: number | undefined,
-    /** A group has just used up its room, or has room again. */
-    private readonly changed: () => void,
-    /** Records the size of every bucket. */
-    private readonly readSizes: () => Promise<void>,
-  ) {}
+  ) {
+    this.setProblems = ledger.topology.status.source('degraded');
+  }
 
   /** Whether the sizes are recent enough to refuse a write by. */
   get isFresh(): boolean {
     return performance.now() - this.readAt < SIZES_TRUSTED_MS;
   }
 
-  /** The primaries on which some group has used up its room. */
-  get full(): Primary[] {
-    return this.topology.primaries.filter((primary) =>
-      this.registry.definitions.groups.some((group) => this.roomLeft(group, primary, 1) <= 0),
-    );
-  }
-
   limitOf(primary: Primary | undefined): number {
-    const maxmemory = this.servers.factsOf(primary)?.maxmemory;
+    const maxmemory = this.ledger.servers.factsOf(primary)?.maxmemory;
     return this.fixedLimit ?? (maxmemory ? Math.floor(maxmemory * DEFAULT_SHARE) : NO_LIMIT);
   }
 
   /** For `set()`, as a script takes it. */
   allowance(group: string, bucket: number): string {
-    return this.format(group, bucket, this.roomLeft(group, this.topology.owner(bucket), 1));
+    return this.format(group, bucket, this.roomLeft(group, this.ledger.topology.owner(bucket), 1));
   }
 
   /** For watching, as a script takes it. That many scripts on the primary share it. */
   watchAllowance(group: string, bucket: number, level: Level, scripts: number): string {
-    const left = this.watchRoom(group, this.topology.owner(bucket), level);
-    return this.format(group, bucket, this.keys.isSpread ? Math.floor(left / scripts) : left);
+    const left = this.watchRoom(group, this.ledger.topology.owner(bucket), level);
+    return this.format(
+      group,
+      bucket,
+      this.ledger.keys.isSpread ? Math.floor(left / scripts) : left,
+    );
   }
 
   /** The bytes that watching may still add. `margin` below 1 leaves more free. */
   watchRoom(group: string, primary: Primary | undefined, level: Level, margin = 1): number {
     const { room, memory: share } = LEVELS[level];
-    const maxmemory = this.servers.factsOf(primary)?.maxmemory;
+    const maxmemory = this.ledger.servers.factsOf(primary)?.maxmemory;
     const memory = primary && maxmemory ? this.memories.get(primary) : undefined;
     const left = this.roomLeft(group, primary, room * margin);
     if (!memory) return left;
@@ -109,20 +107,20 @@ export class Budget {
   async measure(primary: Primary): Promise<void> {
     const { connection } = primary;
     if (!connection) return;
-    if (!this.servers.knows(primary, connection)) await this.servers.ask(primary, connection);
+    if (!this.ledger.servers.knows(primary, connection))
+      await this.ledger.servers.ask(primary, connection);
     const at = performance.now();
     const isKnown = at - (this.memories.get(primary)?.at ?? -Infinity) < MEMORY_TRUSTED_MS;
-    if (isKnown || !this.servers.factsOf(primary)?.maxmemory) return;
-    const info = await connection.send<string>('info', ['memory']).catch(ignoreRefusal);
-    const used = Number(infoField(info, 'used_memory') ?? 0);
+    if (isKnown || !this.ledger.servers.factsOf(primary)?.maxmemory) return;
+    const used = await readUsedMemory(connection);
     this.memories.set(primary, { used, ledger: this.usageOf(primary).total, at });
   }
 
   /** Reads all sizes again if there is a limit. A primary that is silent is not waited for. */
   async refresh(): Promise<void> {
-    const { primaries, life } = this.topology;
+    const { primaries, life } = this.ledger.topology;
     if (primaries.every((primary) => this.limitOf(primary) === NO_LIMIT)) return;
-    this.reading ??= inFreshContext(this.readSizes).finally(() => {
+    this.reading ??= inFreshContext(() => this.readSizes()).finally(() => {
       this.reading = undefined;
       for (const primary of primaries) this.lows.set(primary, this.usageOf(primary).total);
     });
@@ -138,27 +136,51 @@ export class Budget {
     if (growth === 0) return;
     if (size > 0) sizes.set(bucket, size);
     else sizes.delete(bucket);
-    const owner = this.topology.owner(bucket);
+    const owner = this.ledger.topology.owner(bucket);
     const left = this.roomLeft(group, owner, 1);
     this.add(group, owner, growth);
-    if (left <= 0 !== left - growth <= 0) this.changed();
-    if (!owner || !this.keys.isSpread || this.reading) return;
+    if (left <= 0 !== left - growth <= 0) this.reportFull();
+    if (!owner || !this.ledger.keys.isSpread || this.reading) return;
     const [{ total }, low] = [this.usageOf(owner), this.lows.get(owner) ?? 0];
     if (total < low) this.lows.set(owner, total);
     else if (total - low > this.limitOf(owner) * DRIFT_SHARE) this.refresh().catch(() => undefined);
   }
 
-  /** The buckets in which the group was last seen to have something. */
-  bucketsOf(group: string): number[] {
-    return [...(this.sizes.get(group)?.keys() ?? [])];
-  }
-
-  /** Adds up afresh, since slots change their primary and groups are removed. */
-  recount(): void {
+  /** Adds up afresh, since slots change their primary, groups are removed and others make room. */
+  async review(): Promise<void> {
     this.usages = new Map();
     for (const [group, sizes] of this.sizes) {
-      if (!this.registry.definitions.groups.includes(group)) this.sizes.delete(group);
-      else for (const [bucket, size] of sizes) this.add(group, this.topology.owner(bucket), size);
+      if (!this.ledger.registry.definitions.groups.includes(group)) this.sizes.delete(group);
+      else
+        for (const [bucket, size] of sizes)
+          this.add(group, this.ledger.topology.owner(bucket), size);
+    }
+    if (this.reportFull() || !this.ledger.keys.isSpread) await this.refresh();
+  }
+
+  /** Gives whether any group has used up its room. */
+  private reportFull(): boolean {
+    const { topology, registry } = this.ledger;
+    const full = topology.primaries.filter((primary) =>
+      registry.definitions.groups.some((group) => this.roomLeft(group, primary, 1) <= 0),
+    );
+    this.setProblems(...full.map((primary) => primary.describe(ledgerFull(this.limitOf(primary)))));
+    return full.length > 0;
+  }
+
+  private async readSizes(): Promise<void> {
+    const { keys, buckets, registry, index } = this.ledger;
+    for (const group of registry.definitions.groups) {
+      const known = this.sizes.get(group)?.keys() ?? [];
+      const holders = new Set([...(await index.list(group, 0)).keys(), ...known]);
+      await forEachBucket([...holders], async (bucket) => {
+        const args = [keys.part(bucket, group, 'records'), toArgument(keys.base(bucket))];
+        this.record(
+          group,
+          bucket,
+          Number(await buckets.read(bucket, (to) => to.send('hget', args), 0)),
+        );
+      });
     }
   }
 
@@ -166,7 +188,7 @@ export class Budget {
   private roomLeft(group: string, primary: Primary | undefined, share: number): number {
     const limit = this.limitOf(primary);
     if (limit === NO_LIMIT) return NO_LIMIT;
-    const { groups } = this.registry.definitions;
+    const { groups } = this.ledger.registry.definitions;
     const { byGroup } = this.usageOf(primary);
     let room = limit;
     for (const other of groups) {
@@ -177,7 +199,7 @@ export class Budget {
 
   /** A single bucket's size may have changed since, so its script gets the size to stop at. */
   private format(group: string, bucket: number, left: number): string {
-    if (this.keys.isSpread) return `+${Math.max(left, 0)}`;
+    if (this.ledger.keys.isSpread) return `+${Math.max(left, 0)}`;
     return String(Math.min((this.sizes.get(group)?.get(bucket) ?? 0) + left, NO_LIMIT));
   }
 

@@ -1,27 +1,20 @@
-import { chunksOf, groupBy } from '../../core/batcher.js';
+import { chunksOf } from '../../core/batcher.js';
 import { type Bytes, toArgument } from '../../core/bytes.js';
 import type { DurableHandler } from '../../core/durable.js';
 import { KeyspaceError } from '../../core/errors.js';
 import type { Argument } from '../../redis/command.js';
 import type { Connection } from '../../redis/connection.js';
 import type { Primary } from '../../redis/primary.js';
-import {
-  type Conflict,
-  type Finding,
-  NEAR_MS,
-  type Reading,
-  type Ruling,
-  type WatchStore,
-} from '../watch/watch-store.js';
-import { runBatch } from './buckets.js';
+import type { Conflict, Finding, Reading, Ruling, WatchStore } from '../watch/watch-store.js';
+import { runForEach, type Send } from './bucket-scripts.js';
 import { readLargeHash } from './hashes.js';
 import type { Ledger } from './ledger.js';
 import { type Position, type Range, readRange } from './ranges.js';
-import { createNonce, decodeStart, encodeValue, type SentValue } from './records.js';
+import { decodeStart, encodeValue, type SentValue } from './records.js';
+import type { RedisStore } from './redis-store.js';
 import { FOLLOW, type Followed, RULE } from './scripts.js';
 import type { ServerFacts } from './servers.js';
 
-const BATCH_SIZE = 128;
 const PAGE_SIZE = 1000;
 const BUCKETS_AT_ONCE = 128;
 const RESULTS = ['followed', 'no-room-for-value', 'large-hash', 'no-room'] as const;
@@ -35,79 +28,57 @@ interface StoredConflict extends Conflict {
 
 /** The ledger's side of one group's watching. */
 export class Following implements WatchStore {
+  private readonly ledger: Ledger;
+
   constructor(
-    private readonly ledger: Ledger,
+    private readonly store: Pick<RedisStore, 'ledger' | 'migration'>,
     private readonly handler: DurableHandler,
-  ) {}
+  ) {
+    this.ledger = store.ledger;
+  }
 
   async follow(primary: Primary, readings: Reading[]): Promise<Finding[]> {
-    const { keys, budget } = this.ledger;
     // If it fails, so do the scripts.
-    await budget.measure(primary).catch(() => undefined);
-    const findings = new Map<Reading, Finding>();
-    const byBucket = groupBy(readings, ({ key }) => keys.bucketOf(key));
-    const run = (bucket: number, batch: Reading[]) =>
-      runBatch(
-        batch,
-        (some) => this.run(bucket, some, byBucket.size, findings),
-        (some, error) => {
-          for (const reading of some) findings.set(reading, { result: 'failed', error });
-        },
-      );
-    await Promise.all(
-      [...byBucket].flatMap(([bucket, all]) =>
-        chunksOf(all, BATCH_SIZE).map((batch) => run(bucket, batch)),
-      ),
-    );
-    return readings.map((reading) => findings.get(reading)!);
+    await this.ledger.budget.measure(primary).catch(() => undefined);
+    return this.run(readings);
   }
 
   async followLargeHash(key: Bytes): Promise<Finding> {
-    const reading = { key, since: undefined, readsValue: true };
-    const findings = new Map<Reading, Finding>();
     try {
       const { value, bytes } = await readLargeHash(this.ledger, key, 0);
-      await this.run(this.ledger.keys.bucketOf(key), [reading], 1, findings, encodeValue(value));
-      return Object.assign(findings.get(reading)!, { work: bytes });
+      const [finding] = await this.run(
+        [{ key, since: undefined, readsValue: true }],
+        encodeValue(value),
+      );
+      return Object.assign(finding, { work: bytes });
     } catch (error) {
       return { result: 'failed', error };
     }
   }
 
   async rule(rulings: Ruling[]): Promise<number> {
-    const { ledger } = this;
-    const { keys, budget } = ledger;
+    const { keys, budget } = this.ledger;
     const { group, beforeMs } = this.handler;
     let dropped = 0;
-    const run = async (bucket: number, batch: Ruling[]) => {
-      const declared = keys.declared(bucket, [group]);
-      const args: Argument[] = [createNonce(bucket), beforeMs, budget.allowance(group, bucket)];
-      for (const { key, conflict, entry, unrecordedSince } of batch) {
-        declared.push(keys.user(key));
-        args.push((conflict as StoredConflict).start, entry, unrecordedSince ?? '');
-      }
-      // The events behind a ruling say nothing about what another server has.
-      const { connection } = batch[0].conflict as StoredConflict;
-      const [size, count] = await RULE.run(connection, declared, args).finally(() => {
-        const addsWork = batch.some((r) => r.entry !== 'cancel' || r.unrecordedSince !== undefined);
-        if (addsWork) void ledger.index.note(group, bucket, 0);
-      });
-      budget.record(group, bucket, size);
-      dropped += count;
-    };
-    const byBucket = groupBy(rulings, ({ key }) => keys.bucketOf(key));
-    await Promise.all(
-      [...byBucket].flatMap(([bucket, all]) =>
-        chunksOf(all, BATCH_SIZE).map((batch) => run(bucket, batch)),
-      ),
-    );
+    await runForEach(this.ledger, RULE, rulings, {
+      bucketOf: ({ key }) => keys.bucketOf(key),
+      callFor: (batch, bucket) => {
+        const args: Argument[] = [beforeMs, budget.allowance(group, bucket)];
+        for (const { conflict, entry, unrecordedSince } of batch) {
+          args.push((conflict as StoredConflict).start, entry, unrecordedSince ?? '');
+        }
+        // The events behind a ruling say nothing about what another server has.
+        const send: Send = (_, run) => run((batch[0].conflict as StoredConflict).connection);
+        return { groups: [group], keys: batch.map(({ key }) => keys.user(key)), args, send };
+      },
+      done: (_, count) => (dropped += count),
+    });
     return dropped;
   }
 
   async *findMissing(primary: Primary, min: number, max: number): AsyncGenerator<Bytes[]> {
-    for await (const span of this.ledger.migration.spans(min, max)) {
-      yield* this.walk(primary, { part: 'due', ...span });
-    }
+    await this.store.migration.ended(Infinity);
+    yield* this.walk(primary, { part: 'due', min, max });
     // A reminder that has fired leaves a record, which would keep the key's next one from firing.
     if (this.handler.beforeMs > 0 && max === Infinity) {
       yield* this.walk(primary, { part: 'fired', min: -Infinity, max });
@@ -138,49 +109,45 @@ export class Following implements WatchStore {
     );
   }
 
-  private async run(
-    bucket: number,
-    readings: Reading[],
-    scripts: number,
-    findings: Map<Reading, Finding>,
-    sent?: SentValue,
-  ): Promise<void> {
+  private async run(readings: Reading[], sent?: SentValue): Promise<Finding[]> {
     const { ledger } = this;
-    const { keys, budget, registry, topology } = ledger;
+    const { keys, budget, registry, topology, index } = ledger;
     const { group, beforeMs, value } = this.handler;
-    if (registry.refusal) throw registry.refusal;
-    if (ledger.migration.isUnderWay) {
-      const names = readings.map(({ key }) => key);
-      await ledger.migration.bring([group], bucket, names, 0);
-    }
+    const findings = new Map<Reading, Finding>();
+    const ranOn = new Map<number, { connection: Connection; primary: Primary }>();
     const keepsValue = value || registry.definitions.settingsOf(group).value;
-    const declared = keys.declared(bucket, [group]);
-    const args: Argument[] = [createNonce(bucket), beforeMs, Number(keepsValue)];
-    for (const level of ['copy', 'deadline', 'near'] as const) {
-      args.push(budget.watchAllowance(group, bucket, level, scripts));
-    }
-    args.push(NEAR_MS);
-    for (const { key, since, readsValue } of readings) {
-      declared.push(keys.user(key));
-      args.push(since ?? '', ...(sent ?? [readsValue ? '' : '=', '']));
-    }
-    let ranOn!: { connection: Connection; primary: Primary };
-    const [size, now, ...replies] = await topology.run(bucket, 0, (connection, primary) => {
-      ranOn = { connection, primary };
-      return FOLLOW.run(connection, declared, args);
+    const send: Send = (bucket, run) =>
+      topology.run(bucket, 0, (connection, primary) => {
+        ranOn.set(bucket, { connection, primary });
+        return run(connection);
+      });
+    await runForEach(ledger, FOLLOW, readings, {
+      bucketOf: ({ key }) => keys.bucketOf(key),
+      callFor: async (batch, bucket) => {
+        if (registry.refusal) throw registry.refusal;
+        await ledger.bring(
+          [group],
+          bucket,
+          batch.map(({ key }) => key),
+        );
+        const args: Argument[] = [beforeMs, Number(keepsValue)];
+        for (const level of ['copy', 'deadline', 'near'] as const) {
+          args.push(budget.watchAllowance(group, bucket, level, readings.length / batch.length));
+        }
+        for (const { since, readsValue } of batch)
+          args.push(since ?? '', ...(sent ?? [readsValue ? '' : '=', '']));
+        return { groups: [group], keys: batch.map(({ key }) => keys.user(key)), args, send };
+      },
+      done: (reading, reply) => {
+        const bucket = keys.bucketOf(reading.key);
+        findings.set(reading, toFinding(reply, reply[4]!, ranOn.get(bucket)!));
+        if (reply[1] !== -1)
+          index.bringForward([group], bucket, Math.max(reply[1], 0)).catch(() => undefined);
+      },
+      failed: (some, error) =>
+        some.forEach((reading) => findings.set(reading, { result: 'failed', error })),
     });
-    budget.record(group, bucket, size);
-
-    let earliest = Infinity;
-    replies.forEach((reply, at) => {
-      findings.set(readings[at], toFinding(reply, now, ranOn));
-      if (reply[1] >= 0) earliest = Math.min(earliest, reply[1]);
-      // The key is gone, so its entry may be due, and this worker may not know of it.
-      else if (reply[1] === -2 && !topology.isCluster) earliest = 0;
-    });
-    if (earliest < Infinity) void ledger.index.note(group, bucket, earliest);
-    const rest = readings.slice(replies.length);
-    if (rest.length > 0) await this.run(bucket, rest, scripts, findings);
+    return readings.map((reading) => findings.get(reading)!);
   }
 
   private async *walk(primary: Primary, range: Range): AsyncGenerator<Bytes[]> {
@@ -215,7 +182,7 @@ export class Following implements WatchStore {
   ): Promise<{ suspects: Bytes[]; last: Position | undefined }> {
     const { keys, buckets } = this.ledger;
     const page = await readRange(this.ledger, this.handler.group, bucket, range, after, count, 0);
-    const names = page.map(({ member }) => member).filter((member) => !keys.isAside(member));
+    const names = page.map(({ member }) => member).filter((member) => !keys.isKeyedById(member));
     const areThere = (some: Bytes[]) =>
       buckets
         .read(bucket, (to) => to.send<number>('exists', some.map(toArgument)), 0)

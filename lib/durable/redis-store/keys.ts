@@ -4,7 +4,7 @@ import type { Argument } from '../../redis/command.js';
 import { SLOT_COUNT, slotOf, tagOf } from '../../redis/slots.js';
 
 /** A group's keys in one bucket, in the order that the scripts expect. */
-const PARTS = ['records', 'due', 'leases', 'fired', 'aside'] as const;
+export const PARTS = ['records', 'due', 'leases', 'fired', 'aside'] as const;
 
 export type Part = (typeof PARTS)[number];
 
@@ -18,7 +18,7 @@ export class Keys {
 
   constructor(
     readonly namespace: Namespace,
-    private readonly isCluster: boolean,
+    readonly isCluster: boolean,
   ) {
     const registry = `${namespace.own}{groups}`;
     this.registry = toArgument(registry);
@@ -45,10 +45,10 @@ export class Keys {
     return this.encode(`${this.base(bucket)}/${group}/${part}`);
   }
 
-  /** What a script on the bucket declares first. */
+  /** What a script on the bucket declares first. The second key never exists: see bucket.lua. */
   declared(bucket: number, groups: readonly string[]): Argument[] {
     const base = this.base(bucket);
-    const names = [this.encode(base)];
+    const names = [this.encode(base), this.encode(`${base}/none`)];
     for (const group of groups) {
       const start = `${base}/${group}/`;
       for (const part of PARTS) names.push(this.encode(start + part));
@@ -67,7 +67,7 @@ export class Keys {
   }
 
   /** Whether the member names an entry by its id, not by its key. */
-  isAside(member: Bytes): boolean {
+  isKeyedById(member: Bytes): boolean {
     return member.startsWith(this.namespace.own);
   }
 }

@@ -1,10 +1,10 @@
+import type { Bytes } from '../../core/bytes.js';
 import type { Status } from '../../core/status.js';
 import type { Topology } from '../../redis/topology.js';
 import type { BucketIndex } from './bucket-index.js';
 import type { Buckets } from './buckets.js';
 import type { Budget } from './budget.js';
 import type { Keys } from './keys.js';
-import type { Migration } from './migration/migration.js';
 import type { Registry } from './registry.js';
 import type { Servers } from './servers.js';
 
@@ -18,9 +18,12 @@ export interface Ledger {
   readonly registry: Registry;
   readonly budget: Budget;
   readonly index: BucketIndex;
-  readonly migration: Migration;
   /** For how long a call of the app waits for Redis. */
   readonly timeoutMs: number;
+  /** Moves the keys' entries out of format 1, while that is under way. It must precede any look for them. */
+  bring(groups: readonly string[], bucket: number, keys: Bytes[]): Promise<void> | undefined;
   /** For background work, which has no caller to tell. */
   failed(error: unknown): void;
+  /** A script has found that the bucket breaks the ledger's invariants. */
+  breached(groups: readonly string[], bucket: number): void;
 }

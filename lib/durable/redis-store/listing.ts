@@ -1,15 +1,15 @@
-import { chunksOf, groupBy } from '../../core/batcher.js';
 import { type Bytes, toArgument, toBytes } from '../../core/bytes.js';
 import type { EntryQuery, EntryState } from '../../core/durable.js';
 import { badCursor } from '../../core/group-errors.js';
 import { byPlace } from '../entry-order.js';
 import type { ListedWork } from '../store.js';
+import { runForEach } from './bucket-scripts.js';
+import type { Keys } from './keys.js';
 import type { Ledger } from './ledger.js';
 import { type Position, type Range, readFirst } from './ranges.js';
 import { DEAD, decodeEntry, scoreOfKey } from './records.js';
 import { DESCRIBE } from './scripts.js';
 
-const BATCH_SIZE = 128;
 /** A page ends early after this many rounds in which too few entries had the state asked for. */
 const MAX_ROUNDS = 10;
 
@@ -22,7 +22,7 @@ interface Place extends Position {
 export async function listEntries(ledger: Ledger, group: string, query: EntryQuery) {
   const { keys, registry, index } = ledger;
   const { state, key, limit } = query;
-  const { beforeMs } = registry.definitions.settingsOf(group);
+  const beforeMs = registry.beforeMsOf(group);
   const name = key === undefined ? undefined : keys.namespace.toServer(key);
   const ranges =
     name === undefined ? rangesOf(state, registry.now(), beforeMs) : [rangeOfKey(name)];
@@ -32,14 +32,15 @@ export async function listEntries(ledger: Ledger, group: string, query: EntryQue
   const found: { item: ListedWork; place: Place }[] = [];
   const add = async (places: Place[], memberOf: (place: Place) => Bytes) => {
     const members = places.map((place) => ({ bucket: place.bucket, member: memberOf(place) }));
-    const items = await describe(ledger, group, members, query.withValues);
-    items.forEach((item, at) => {
+    const descriptions = await describe(ledger, group, members, query.withValues);
+    descriptions.forEach((description, at) => {
+      const item = description && toListed(keys, beforeMs, description);
       const fits = item && (state ?? item.state) === item.state && (key ?? item.key) === item.key;
       if (fits) found.push({ item, place: places[at] });
     });
   };
   if (name !== undefined && !after) {
-    // The entry under the key's own name comes before those that are set aside.
+    // The entry under the key's own name comes before those that are keyed by id.
     const { min: score } = ranges[0];
     await add([{ range: 0, score, bucket: keys.bucketOf(key!), member: '' }], () => name);
   }
@@ -82,41 +83,51 @@ function rangeOfKey(name: Bytes): Range {
   return { part: 'aside', min: scoreOfKey(name), max: scoreOfKey(name) };
 }
 
+/** An entry as Redis has it, with its scores. */
+export interface Description {
+  bucket: number;
+  member: Bytes;
+  content: Buffer;
+  copy: Buffer | null;
+  now: number;
+  scores: [due?: number, lease?: number, aside?: number];
+}
+
 /** Gives `undefined` for what is no entry, or no longer. */
-async function describe(
-  { keys, buckets, registry }: Ledger,
+export async function describe(
+  ledger: Ledger,
   group: string,
   members: { bucket: number; member: Bytes }[],
   withValues = false,
-): Promise<(ListedWork | undefined)[]> {
-  const { beforeMs } = registry.definitions.settingsOf(group);
-  const items = members.map((): ListedWork | undefined => undefined);
-  const byBucket = groupBy([...members.keys()], (at) => members[at].bucket);
-
-  const read = async (bucket: number, positions: number[]): Promise<void> => {
-    const args = [Number(withValues), ...positions.map((at) => toArgument(members[at].member))];
-    const [now, ...replies] = await buckets.read(bucket, (connection) =>
-      DESCRIBE.run(connection, keys.declared(bucket, [group]), args),
-    );
-    replies.forEach((reply, offset) => {
+): Promise<(Description | undefined)[]> {
+  const found = members.map((): Description | undefined => undefined);
+  await runForEach(ledger, DESCRIBE, [...members.keys()], {
+    bucketOf: (at) => members[at].bucket,
+    callFor: (batch) => {
+      const args = [Number(withValues), ...batch.map((at) => toArgument(members[at].member))];
+      return { groups: [group], args, send: ledger.buckets.read };
+    },
+    done: (at, reply) => {
       if (reply.length === 0) return;
-      const [content, ...scores] = reply;
-      const at = positions[offset];
-      const entry = decodeEntry(keys, bucket, members[at].member, content, scores.pop());
-      const [, lease, aside] = scores.map((score) =>
-        score.length > 0 ? Number(score) : undefined,
-      );
-      const stage = stageOf(now, entry.deadline - beforeMs, lease, aside);
-      if (!entry.isReminded) items[at] = { ...entry, ...stage };
-    });
-    if (replies.length < positions.length) await read(bucket, positions.slice(replies.length));
-  };
-  await Promise.all(
-    [...byBucket].map(async ([bucket, positions]) => {
-      for (const batch of chunksOf(positions, BATCH_SIZE)) await read(bucket, batch);
-    }),
-  );
-  return items;
+      const [content, now, due, lease, aside, copy] = reply;
+      const scoreOf = (score: Buffer | null) => (score ? Number(score) : undefined);
+      found[at] = {
+        ...members[at],
+        content,
+        copy,
+        now,
+        scores: [scoreOf(due), scoreOf(lease), scoreOf(aside)],
+      };
+    },
+  });
+  return found;
+}
+
+function toListed(keys: Keys, beforeMs: number, description: Description): ListedWork | undefined {
+  const { bucket, member, content, copy, now, scores } = description;
+  const entry = decodeEntry(keys, bucket, member, content, copy);
+  const stage = stageOf(now, entry.deadline - beforeMs, scores[1], scores[2]);
+  return entry.isReminded ? undefined : { ...entry, ...stage };
 }
 
 function stageOf(

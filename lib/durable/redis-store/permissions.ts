@@ -18,24 +18,19 @@ const TRIALS = {
 /** Throws, with the fix, if the ACL lacks any of them. */
 export async function checkPermissions({ keys, buckets }: Ledger, timeoutMs: number) {
   const key = keys.part(keys.registrySlot, 'none', 'index');
-  const refusals = await Promise.all(
-    Object.entries(TRIALS).map(([command, args]) =>
-      buckets
-        .read(keys.registrySlot, (to) => to.send(command, [key, ...args]), timeoutMs)
-        .then(
-          () => [],
-          (error: unknown) => {
-            const refusal = hasCode(error, 'REFUSED') ? error.message : '';
-            if (/NOPERM.*command/.test(refusal)) return [`+${command}`];
-            // Before Redis 7 the scripts do without it.
-            if (command === 'pexpiretime' && refusal.includes('unknown command')) return [];
-            throw error;
-          },
-        ),
-    ),
-  );
-  const missing = refusals.flat().join(' ');
-  if (!missing) return;
-  const message = `The ledger of durable groups needs commands that this user lacks. Add ${missing} to its ACL`;
+  const missing: string[] = [];
+  const trials = Object.entries(TRIALS).map(async ([command, args]) => {
+    try {
+      await buckets.read(keys.registrySlot, (to) => to.send(command, [key, ...args]), timeoutMs);
+    } catch (error) {
+      const refusal = hasCode(error, 'REFUSED') ? error.message : '';
+      if (/NOPERM.*command/.test(refusal)) missing.push(`+${command}`);
+      // Before Redis 7 the scripts do without it.
+      else if (command !== 'pexpiretime' || !refusal.includes('unknown command')) throw error;
+    }
+  });
+  await Promise.all(trials);
+  if (missing.length === 0) return;
+  const message = `The ledger of durable groups needs commands that this user lacks. Add ${missing.join(' ')} to its ACL`;
   throw new KeyspaceError('MISCONFIGURED', message);
 }

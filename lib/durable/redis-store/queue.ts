@@ -1,30 +1,34 @@
-import { Barrier } from '../../core/barrier.js';
 import type { DurableHandler } from '../../core/durable.js';
 import type { Lifetime } from '../../core/lifetime.js';
 import { type Consumer, HOLD_MS, type Outcome, type WorkQueue } from '../store.js';
 import { Claims, type ClaimWatch } from './claims.js';
 import type { Ledger } from './ledger.js';
 import type { StoredWork } from './records.js';
+import { PAUSE_MS } from './registry.js';
 import { Settlements } from './settlements.js';
 
 /** Events announce new work to a group that watches; polling only backs them up. */
 const POLL_MS = { watching: 1000, blind: 200 };
 /** Work that is further away than this is found by polling. */
 const SOON_MS = 2 * POLL_MS.watching;
-/** For how long a worker goes by its last look at whether the group is paused. */
-export const PAUSE_TRUSTED_MS = 100;
+/** How old a claim's look at the registry may be, so that its calls can start in time. */
+const REGISTRY_AGE_MS = PAUSE_MS / 6;
+
+/** Visits overlap, and another worker may be quicker, so a few in a row may get nothing. */
+const MAX_FRUITLESS = 8;
 
 /** One group's due work in Redis. It learns of work on time, and asks for none otherwise. */
 export class RedisQueue implements WorkQueue {
   private readonly claims: Claims;
   private readonly settlements: Settlements;
-  private readonly pauseCheck: Barrier;
   /** The parts of the index to visit, each with whether work is known to be there. */
   private readonly due = new Map<number, boolean>();
   private readonly timers = new Map<number, { time: number; timer: NodeJS.Timeout }>();
   /** The parts whose primary is slow to answer. */
   private readonly stalled = new Set<number>();
   private readonly handingOver = new Set<Promise<unknown>>();
+  /** Per part of the index, how often in a row it has had work due while no claim got anywhere. */
+  private readonly fruitless = new Map<number, { count: number; progress: number }>();
   private handedOverAt = -Infinity;
 
   constructor(
@@ -36,8 +40,6 @@ export class RedisQueue implements WorkQueue {
   ) {
     this.claims = new Claims(ledger, handler, consumer, watch);
     this.settlements = new Settlements(ledger, handler);
-    const refresh = () => ledger.registry.refresh(0);
-    this.pauseCheck = new Barrier(refresh, PAUSE_TRUSTED_MS, HOLD_MS, intake);
     const poll = setInterval(() => void this.poll(), POLL_MS[watch ? 'watching' : 'blind']);
     intake.onEnd(() => {
       clearInterval(poll);
@@ -60,8 +62,12 @@ export class RedisQueue implements WorkQueue {
     return deadline - (topology.owner(bucket)?.clock.now() ?? registry.now());
   }
 
+  mayStart(now: number): boolean {
+    return this.ledger.registry.mayStartCall(this.handler.group, now);
+  }
+
   /** A part of the index has work at that time, which is a score of `due`. */
-  expect(home: number, time: number): void {
+  wakeAt(home: number, time: number): void {
     const now = this.ledger.topology.owner(home)?.clock.now() ?? -Infinity;
     // A time has passed only once the server's millisecond is beyond it.
     const wait = time - this.handler.beforeMs + 1 - now;
@@ -74,7 +80,7 @@ export class RedisQueue implements WorkQueue {
     clearTimeout(armed?.timer);
     const fire = () => {
       this.timers.delete(home);
-      this.expect(home, time);
+      this.wakeAt(home, time);
     };
     this.timers.set(home, { time, timer: setTimeout(fire, Math.ceil(wait) + this.jitter()) });
   }
@@ -90,9 +96,9 @@ export class RedisQueue implements WorkQueue {
   }
 
   async reclaim(work: StoredWork): Promise<void> {
-    if (!this.isOpen) return;
-    const next = await this.claims.take(work.bucket, [work.member], true);
-    if (next >= 0) void this.ledger.index.note(this.handler.group, work.bucket, next);
+    await this.ledger.registry.renew(REGISTRY_AGE_MS);
+    // The index has the bucket for the end of the member's hold, which is before that of its lease.
+    if (this.isOpen) await this.claims.take(work.bucket, [work.member], true);
   }
 
   renew(work: StoredWork): Promise<boolean> {
@@ -118,7 +124,7 @@ export class RedisQueue implements WorkQueue {
   }
 
   private async poll(): Promise<void> {
-    if (!this.isOpen) await this.pauseCheck.pass();
+    if (!this.isOpen) await this.ledger.registry.renew(REGISTRY_AGE_MS);
     for (const home of this.ledger.index.homes())
       if (!this.due.has(home)) this.due.set(home, false);
     this.consumer.wake();
@@ -129,7 +135,10 @@ export class RedisQueue implements WorkQueue {
     if (this.stalled.has(home)) return;
     const primary = topology.owner(home);
     const check = async () => {
-      await Promise.all([this.pauseCheck.pass(), primary && this.watch?.heardAll(primary)]);
+      await Promise.all([
+        this.ledger.registry.renew(REGISTRY_AGE_MS),
+        primary && this.watch?.heardAll(primary),
+      ]);
       return this.isOpen;
     };
     // Where work is expected, the checks travel beside the question for it and cost no time.
@@ -139,7 +148,7 @@ export class RedisQueue implements WorkQueue {
         group: this.handler.group,
         beforeMs: this.handler.beforeMs,
         limit,
-        expect: (time) => this.expect(home, time),
+        wakeAt: (time) => this.wakeAt(home, this.backOff(home, time)),
         mayClaim: () => checked ?? check(),
         claim: (bucket, members) => this.claims.take(bucket, members),
       })
@@ -153,8 +162,18 @@ export class RedisQueue implements WorkQueue {
     this.stalled.add(home);
     void visited.then(() => {
       this.stalled.delete(home);
-      this.expect(home, -Infinity);
+      this.wakeAt(home, -Infinity);
     });
+  }
+
+  /** Visits that find work due and get none, whatever the cause, are followed by ever longer pauses. */
+  private backOff(home: number, time: number): number {
+    const { progress } = this.claims;
+    const now = (this.ledger.topology.owner(home)?.clock.now() ?? 0) + this.handler.beforeMs;
+    const last = this.fruitless.get(home);
+    const count = last?.progress === progress && time < now ? last.count + 1 : 0;
+    this.fruitless.set(home, { count, progress });
+    return count > MAX_FRUITLESS ? now + Math.min(2 ** (count - MAX_FRUITLESS), HOLD_MS) : time;
   }
 
   /** In a rolling deploy, a key that only other instances can match is left to them. */

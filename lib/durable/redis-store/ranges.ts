@@ -51,6 +51,38 @@ export async function readRange(
   return positions;
 }
 
+/** Pages of all members of one of a group's keys. One that comes or moves meanwhile may be missed or repeated. */
+export async function* membersOf(
+  ledger: Ledger,
+  group: string,
+  bucket: number,
+  where: Part | Range,
+  count: number,
+): AsyncGenerator<Bytes[]> {
+  if (where === 'records') return yield* fieldsOf(ledger, group, bucket, count);
+  const range = typeof where === 'string' ? { part: where, min: -Infinity, max: Infinity } : where;
+  for (let page: Position[] = []; ;) {
+    page = await readRange(ledger, group, bucket, range, page.at(-1), count);
+    if (page.length > 0) yield page.map(({ member }) => member);
+    if (page.length < count) return;
+  }
+}
+
+async function* fieldsOf({ keys, buckets }: Ledger, group: string, bucket: number, count: number) {
+  let cursor = '0';
+  do {
+    const args = [keys.part(bucket, group, 'records'), cursor, 'count', count];
+    const [next, page] = await buckets.read(bucket, (to) =>
+      to.sendForBuffers<[Buffer, Buffer[]]>('hscan', args),
+    );
+    // A scan can give a field twice, and one field is the size.
+    const fields = new Set(page.filter((_, at) => at % 2 === 0).map(toBytes));
+    fields.delete(keys.base(bucket));
+    if (fields.size > 0) yield [...fields];
+    cursor = next.toString();
+  } while (cursor !== '0');
+}
+
 /**
  * Reads the first `count` members over many buckets. What is found narrows the question for the
  * next ones, and the index's times tell when no further bucket can have an earlier due member.

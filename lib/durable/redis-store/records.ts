@@ -14,6 +14,11 @@ const REMINDED = 4;
 export const DEAD = { min: -2e13, max: -1 };
 export const UNMATCHED = { min: -1e13, max: -1 };
 
+/** Where the parts of a record begin. */
+export const [STATE_AT, ID_AT, LENGTH_AT, BODY_AT] = [8, 9, 30, 31];
+/** Where the parts of a history begin, up to the key. */
+const [TOKEN_AT, LOSSES_AT, KEY_LENGTH_AT, KEY_AT] = [4, 8, 9, 13];
+
 const MAX_INLINE = 128;
 const DIGEST_LENGTH = 20;
 const [STRING, LARGE_STRING] = Buffer.from('sS');
@@ -22,8 +27,8 @@ const [STRING, LARGE_STRING] = Buffer.from('sS');
 export interface StoredWork extends Work {
   bucket: number;
   member: Bytes;
-  /** How often it has left `leases`. A claim counts only for one turn. */
-  turn: number;
+  /** How often it has left `leases`. An outcome counts only with the token of its claim. */
+  fencingToken: number;
   fate: (typeof FATES)[number];
   /** Whether this is only the note that the key's reminder has fired. */
   isReminded: boolean;
@@ -35,31 +40,45 @@ export function decodeEntry(
   bucket: number,
   member: Bytes,
   content: Buffer,
-  copy?: Buffer,
+  copy?: Buffer | null,
 ): StoredWork {
-  const isAside = keys.isAside(member);
-  const keyEnd = isAside ? 13 + content.readUInt32BE(9) : 0;
-  const at = isAside ? keyEnd + 2 + content.readUInt16BE(keyEnd) : 0;
-  const traceAt = at + 31 + content[at + 30];
-  const kind = content[at + 31];
+  const isKeyedById = keys.isKeyedById(member);
+  const keyEnd = isKeyedById ? KEY_AT + content.readUInt32BE(KEY_LENGTH_AT) : 0;
+  const at = isKeyedById ? keyEnd + 2 + content.readUInt16BE(keyEnd) : 0;
+  const traceAt = at + BODY_AT + content[at + LENGTH_AT];
+  const kind = content[at + BODY_AT];
   const isInline = kind >= 'a'.charCodeAt(0);
-  const bytes = isInline ? content.subarray(at + 32, traceAt) : copy;
+  const bytes = isInline ? content.subarray(at + BODY_AT + 1, traceAt) : copy;
   return {
-    id: content.toString('latin1', at + 9, at + 30),
-    key: keys.toApp(isAside ? content.toString('latin1', 13, keyEnd) : member),
+    id: content.toString('latin1', at + ID_AT, at + LENGTH_AT),
+    key: keys.toApp(isKeyedById ? content.toString('latin1', KEY_AT, keyEnd) : member),
     deadline: content.readDoubleBE(at),
-    attempts: isAside ? content.readUInt32BE(0) : 0,
-    error: isAside ? content.toString('utf8', keyEnd + 2, at) : '',
-    value: content[at + 30] > 0 && bytes ? decodeValue(kind, bytes) : undefined,
+    attempts: isKeyedById ? content.readUInt32BE(0) : 0,
+    error: isKeyedById ? content.toString('utf8', keyEnd + 2, at) : '',
+    value: content[at + LENGTH_AT] > 0 && bytes ? decodeValue(kind, bytes) : undefined,
     trace: traceAt < content.length ? content.toString('latin1', traceAt) : '',
     inDoubt: fateOf(content, at) === 'doubt',
-    losses: isAside ? content[8] : 0,
+    losses: isKeyedById ? content[LOSSES_AT] : 0,
     bucket,
     member,
-    turn: isAside ? content.readUInt32BE(4) : 0,
+    fencingToken: isKeyedById ? content.readUInt32BE(TOKEN_AT) : 0,
     fate: fateOf(content, at),
-    isReminded: !isAside && content[8] >= REMINDED,
+    isReminded: !isKeyedById && content[STATE_AT] >= REMINDED,
   };
+}
+
+/** The content of an entry that is keyed by id. */
+export function withHistory(
+  record: Buffer,
+  history: Pick<Work, 'key' | 'attempts' | 'losses' | 'error'>,
+): Buffer {
+  const [key, error] = [toBuffer(history.key), Buffer.from(history.error)];
+  const [start, errorLength] = [Buffer.alloc(KEY_AT), Buffer.alloc(2)];
+  start.writeUInt32BE(history.attempts, 0);
+  start.writeUInt8(history.losses, LOSSES_AT);
+  start.writeUInt32BE(key.length, KEY_LENGTH_AT);
+  errorLength.writeUInt16BE(error.length);
+  return Buffer.concat([start, key, errorLength, error, record]);
 }
 
 /** From the first 30 bytes of a record, which change whenever it does. */
@@ -68,7 +87,7 @@ export function decodeStart(start: Buffer): Pick<StoredWork, 'deadline' | 'fate'
 }
 
 function fateOf(content: Buffer, recordAt: number): StoredWork['fate'] {
-  return FATES[content[recordAt + 8] % REMINDED];
+  return FATES[content[recordAt + STATE_AT] % REMINDED];
 }
 
 /** `kind` is the first byte of a body. */

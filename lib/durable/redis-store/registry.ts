@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout } from 'node:timers/promises';
-import { Barrier } from '../../core/barrier.js';
+import { CachedCheck } from '../../core/cached-check.js';
 import type { DurableHandler } from '../../core/durable.js';
 import { KeyspaceError, show } from '../../core/errors.js';
 import type { Connection } from '../../redis/connection.js';
@@ -10,7 +10,8 @@ import type { Buckets } from './buckets.js';
 import type { Keys } from './keys.js';
 import { ANNOUNCE, REVISE } from './scripts.js';
 
-/** Raise it, with a migration, whenever what docs/ledger.md describes changes. */
+/** Add one, with a migration, whenever what docs/internals/ledger.md describes changes. */
+const OLD_FORMATS = [1];
 const FORMAT = 2;
 
 /** Three missed announcements. */
@@ -24,6 +25,9 @@ const TRUSTED_MS = 20;
 /** After this long without an answer, the other primaries are served by the last reading. */
 const SILENCE_MS = 500;
 
+/** A call starts only if a reading this recent has not shown its group paused. `pause()` waits as long. */
+export const PAUSE_MS = 600;
+
 type StoredGroup = Record<string, { retired: boolean; workers: Record<string, number> }>;
 
 /** The groups that all apps have registered in Redis, as last read. */
@@ -31,20 +35,22 @@ export class Registry {
   definitions = new Definitions([]);
   /** Set while the ledger is of a later format, and must not be touched. */
   refusal: KeyspaceError | undefined;
+  /** Whether the last reading had this app's groups as an announcement would leave them. */
+  hasOwn = true;
   private fields: Record<string, string | undefined> = {};
   private stored = new Map<string, StoredGroup>();
   private checkedAt = -Infinity;
   private own: Definition[] = [];
   private isWorker = false;
   private readonly workerId = randomUUID();
-  private readonly renewal: Barrier;
+  private readonly renewal: CachedCheck;
 
   constructor(
     private readonly topology: Topology,
     private readonly keys: Keys,
     private readonly buckets: Buckets,
   ) {
-    this.renewal = new Barrier(() => this.refresh(), 0, SILENCE_MS, topology.life);
+    this.renewal = new CachedCheck(() => this.refresh(0), SILENCE_MS, topology.life);
   }
 
   /** Changes when the registry was lost and made anew. */
@@ -56,9 +62,9 @@ export class Registry {
     return this.fields.revision;
   }
 
-  /** Whether the ledger has the format before this one, and its migration has not begun. */
+  /** Whether the ledger has an earlier format, and its migration has not begun. */
   get isOutdated(): boolean {
-    return Number(this.fields.format) === FORMAT - 1;
+    return OLD_FORMATS.includes(Number(this.fields.format));
   }
 
   get isMigrating(): boolean {
@@ -75,15 +81,6 @@ export class Registry {
     return !this.topology.isCluster || performance.now() - this.checkedAt < TRUSTED_MS;
   }
 
-  /** Whether the last reading had this app's groups as an announcement would leave them. */
-  get hasOwn(): boolean {
-    return this.own.every((own) =>
-      this.definitions.all.some(
-        (stored) => isSame(stored, own) && !(stored.isRetired && this.isWorker),
-      ),
-    );
-  }
-
   /** The slots that hold a part of a Cluster's index. */
   get homes(): number[] {
     return this.named('index:').map(Number);
@@ -98,6 +95,7 @@ export class Registry {
   setOwn(handlers: readonly DurableHandler[], isWorker: boolean): void {
     this.own = handlers.map(definitionOf);
     this.isWorker = isWorker;
+    this.compareOwn();
   }
 
   /** Throws if this app's groups could not be registered. */
@@ -105,8 +103,17 @@ export class Registry {
     for (const own of this.own) checkKind(own, this.definitions);
   }
 
+  beforeMsOf(group: string): number {
+    return this.definitions.settingsOf(group).beforeMs;
+  }
+
   isPaused(group: string): boolean {
     return this.fields[`paused:${group}`] !== undefined;
+  }
+
+  /** Whether `pause()` cannot have resolved for the group, as far as the registry can be asked. */
+  mayStartCall(group: string, now: number): boolean {
+    return !this.isPaused(group) && (now - this.checkedAt < PAUSE_MS || this.renewal.isFailing);
   }
 
   hasWorker(definition: Definition): boolean {
@@ -123,14 +130,16 @@ export class Registry {
       connection.send<Record<string, string | undefined>>('hgetall', [this.keys.registry]),
     );
     const format = Number(fields.format ?? FORMAT);
-    this.refusal = format === FORMAT || format === FORMAT - 1 ? undefined : otherFormat(format);
+    this.refusal = [...OLD_FORMATS, FORMAT].includes(format) ? undefined : otherFormat(format);
     if (this.refusal) throw this.refusal;
     const isRevised = fields.revision !== this.revision;
     this.fields = fields;
     this.stored = new Map(
       this.named('group:').map((group) => [group, JSON.parse(fields[`group:${group}`]!)]),
     );
-    if (isRevised) this.definitions = new Definitions([...this.stored].flatMap(decode));
+    if (!isRevised) return;
+    this.definitions = new Definitions([...this.stored].flatMap(decode));
+    this.compareOwn();
   }
 
   /** Reads it only if its revision has changed. */
@@ -141,9 +150,9 @@ export class Registry {
     this.checkedAt = Math.max(this.checkedAt, askedAt);
   }
 
-  /** Resolves when the last reading is fresh, or is the best that can be had. */
-  renew(): Promise<void> {
-    return this.renewal.pass();
+  /** Resolves when the last reading is at most that old, or is the best that can be had. */
+  renew(maxAgeMs = 0): Promise<void> {
+    return this.renewal.pass(maxAgeMs);
   }
 
   /** Resolves when every writer is bound to see what has been changed so far. */
@@ -157,7 +166,6 @@ export class Registry {
    * groups that this worker has just joined.
    */
   async announce(timeoutMs?: number): Promise<string[]> {
-    this.checkOwn();
     const args = [FORMAT, randomUUID(), this.workerId, this.isWorker ? WORKER_ALIVE_MS : 0];
     const groups = this.own.flatMap((own) => [own.group, encode(own)]);
     const joined = await this.ask(timeoutMs, (connection) =>
@@ -180,6 +188,12 @@ export class Registry {
 
   async addHome(slot: number): Promise<void> {
     await this.revise([[`index:${slot}`, '1']], 0);
+  }
+
+  /** Deletes what it has on the nodes and slots of a server from which it was copied. */
+  async forgetNodes(): Promise<void> {
+    const fields = Object.keys(this.fields).filter((field) => /^(index|heard):/.test(field));
+    await this.revise(fields.map((field) => [field, '']));
   }
 
   /** Gives whether the group was registered. */
@@ -205,12 +219,21 @@ export class Registry {
     await this.ask(0, (connection) => connection.send('hset', args));
   }
 
-  private async revise(fields: [string, string][], timeoutMs?: number): Promise<number> {
+  private async revise(fields: [string, string][], timeoutMs?: 0): Promise<number> {
     const { registry, registrySlot } = this.keys;
     const args = [randomUUID(), ...fields.flat()];
-    const deleted = await this.buckets.write(registrySlot, REVISE, [registry], args, timeoutMs);
+    const write = timeoutMs === 0 ? this.buckets.writing(0) : this.buckets.write;
+    const deleted = await write(registrySlot, (to, sent) => REVISE.run(to, [registry], args, sent));
     await this.read(timeoutMs);
     return deleted;
+  }
+
+  private compareOwn(): void {
+    const isInForce = (stored: Definition) => !(stored.isRetired && this.isWorker);
+    const { all } = this.definitions;
+    this.hasOwn = this.own.every((own) =>
+      all.some((stored) => isSame(stored, own) && isInForce(stored)),
+    );
   }
 
   private named(start: string): string[] {

@@ -4,18 +4,24 @@ import type { Primary } from '../../redis/primary.js';
 import type { EvictionFacts } from '../watch/watch-store.js';
 
 const SAFE_POLICY = /^(noeviction|volatile-\w+)$/;
-/** A healthy replica answers every second. */
-const MAX_LAG_S = 2;
 
 /** How a server keeps data. What it will not tell is absent. */
 export interface ServerFacts extends EvictionFacts {
   hasAof?: boolean;
-  /** The replicas that are online and answer. */
+  /** The replicas that it lists, in sync or not. */
   replicas?: number;
+  minReplicas?: number;
 }
 
-export function infoField(info: string | undefined, field: string): string | undefined {
+function infoField(info: string | undefined, field: string): string | undefined {
   return info && new RegExp(`^${field}:(\\S+)`, 'm').exec(info)?.[1];
+}
+
+/** The memory that Redis holds against `maxmemory`, which leaves out its replicas' buffers. */
+export async function readUsedMemory(connection: Connection): Promise<number> {
+  const info = await connection.send<string>('info', ['memory']).catch(ignoreRefusal);
+  const bytes = (field: string) => Number(infoField(info, field) ?? 0);
+  return bytes('used_memory') - bytes('mem_not_counted_for_evict');
 }
 
 /** Before 7.0 no count shows `CONFIG RESETSTAT` itself, so that of each command has to. */
@@ -33,20 +39,19 @@ async function readFacts(connection: Connection): Promise<ServerFacts> {
   const read = async (name: string, setting: string) =>
     field(name) ??
     (await connection.send<string[]>('config', ['get', setting]).catch(ignoreRefusal))?.[1];
-  const [maxmemory, policy, aof] = await Promise.all([
+  const [maxmemory, policy, aof, minReplicas] = await Promise.all([
     read('maxmemory', 'maxmemory'),
     read('maxmemory_policy', 'maxmemory-policy'),
     read('aof_enabled', 'appendonly'),
+    read('min_replicas_to_write', 'min-replicas-to-write'),
   ]);
-  const lags = [...(info ?? '').matchAll(/^slave\d+:.*state=online.*lag=(\d+)/gm)];
   return {
     maxmemory: number(maxmemory),
     policy,
     hasAof: aof ? aof === '1' || aof === 'yes' : undefined,
     runId: field('run_id'),
-    replicas: field('connected_slaves')
-      ? lags.filter(([, lag]) => Number(lag) <= MAX_LAG_S).length
-      : undefined,
+    replicas: number(field('connected_slaves')),
+    minReplicas: number(minReplicas),
     evictedKeys: number(field('evicted_keys')),
     counts: readCounts(info ?? ''),
     statsMark: `${field('cmdstat_config\\|resetstat')} ${field('cmdstat_restore-asking')}`,

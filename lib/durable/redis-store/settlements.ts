@@ -2,7 +2,7 @@ import { chunksOf, Gatherer } from '../../core/batcher.js';
 import type { DurableHandler } from '../../core/durable.js';
 import type { Argument } from '../../redis/command.js';
 import type { Outcome } from '../store.js';
-import { timeOf } from './bucket-index.js';
+import { runScript } from './bucket-scripts.js';
 import type { Ledger } from './ledger.js';
 import type { StoredWork } from './records.js';
 import { FINISH, SETTLE } from './scripts.js';
@@ -19,9 +19,7 @@ interface Settlement {
 /** Tells Redis what became of one group's claimed work, and keeps trying until it knows. */
 export class Settlements {
   private readonly gatherer = new Gatherer<number, Settlement>((bucket, all) =>
-    all.length <= BATCH_SIZE
-      ? this.send(bucket, all)
-      : Promise.all(chunksOf(all, BATCH_SIZE).map((batch) => this.send(bucket, batch))),
+    Promise.all(chunksOf(all, BATCH_SIZE).map((batch) => this.send(bucket, batch))),
   );
 
   constructor(
@@ -41,7 +39,7 @@ export class Settlements {
     const { ledger } = this;
     const { life } = ledger.topology;
     const isFirstSuccess = ({ work, outcome }: Settlement) =>
-      outcome.next === 'done' && !ledger.keys.isAside(work.member);
+      outcome.next === 'done' && !ledger.keys.isKeyedById(work.member);
     let first = settlements.filter(isFirstSuccess);
     let others = settlements.filter((settlement) => !isFirstSuccess(settlement));
     while (!life.ended) {
@@ -60,37 +58,27 @@ export class Settlements {
 
   /** Gives those that it has not found under their key. */
   private async finish(bucket: number, settlements: Settlement[]): Promise<Settlement[]> {
-    const { keys, buckets, budget } = this.ledger;
-    const { group } = this.handler;
     const args: Argument[] = [];
-    for (const { work } of settlements) args.push(keys.user(work.key), work.id);
-    const [size, ...moved] = await buckets.run(
+    for (const { work } of settlements) args.push(this.ledger.keys.user(work.key), work.id);
+    const left = await runScript(this.ledger, FINISH, {
       bucket,
-      FINISH,
-      keys.declared(bucket, [group]),
+      groups: [this.handler.group],
       args,
-    );
-    budget.record(group, bucket, size);
-    return moved.map((at) => settlements[at]);
+    });
+    return left.map((at) => settlements[at]);
   }
 
   private async settle(bucket: number, settlements: Settlement[]): Promise<void> {
-    const { keys, buckets, budget } = this.ledger;
     const { group, leaseMs, beforeMs } = this.handler;
     const args: Argument[] = [leaseMs, beforeMs];
     for (const { work, outcome } of settlements) {
       const { next, isSpent = false, delayMs = 0, error = '' } = outcome as Outcome;
-      args.push(keys.user(work.key), work.id, work.turn, next);
+      args.push(this.ledger.keys.user(work.key), work.id, work.fencingToken, next);
       args.push(Number(isSpent), delayMs, error, Number(work.inDoubt));
     }
-    const declared = keys.declared(bucket, [group]);
-    const [size, next, ...wasHeld] = await buckets.run(bucket, SETTLE, declared, args);
-    budget.record(group, bucket, size);
+    const wasHeld = await runScript(this.ledger, SETTLE, { bucket, groups: [group], args });
     settlements.forEach(({ outcome }, at) => {
       if (outcome.next === 'running') outcome.answer(wasHeld[at] === 1);
     });
-    if (settlements.some(({ outcome }) => outcome.next !== 'done' && outcome.next !== 'running')) {
-      await this.ledger.index.note(group, bucket, timeOf(next));
-    }
   }
 }

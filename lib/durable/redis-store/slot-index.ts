@@ -1,13 +1,9 @@
-import { Gatherer } from '../../core/batcher.js';
 import { toBytes } from '../../core/bytes.js';
 import { KeyspaceError } from '../../core/errors.js';
 import type { Primary } from '../../redis/primary.js';
-import type { Topology } from '../../redis/topology.js';
 import { HOLD_MS } from '../store.js';
-import { type BucketIndex, type Noted, timeOf, type Visit } from './bucket-index.js';
-import type { Buckets } from './buckets.js';
-import type { Keys } from './keys.js';
-import type { Registry } from './registry.js';
+import { type BucketIndex, timeOf, type Visit, type WakeAt } from './bucket-index.js';
+import type { Ledger } from './ledger.js';
 import { INDEX } from './scripts.js';
 
 const BATCH_SIZE = 512;
@@ -15,25 +11,13 @@ const RETRY_MS = 100;
 /** At most this part of a claim comes from one slot while others wait, so the oldest start first. */
 const SLOT_SHARE = 1 / 16;
 
-export interface SlotIndexContext {
-  topology: Topology;
-  keys: Keys;
-  buckets: Buckets;
-  registry: Registry;
-  timeoutMs: number;
-  failed(error: unknown): void;
-  /** A part of the index was missing, and has to be rebuilt. */
-  lost(): void;
-  noted: Noted;
-}
-
-/** The notes for one group and primary that go out together. */
-interface Notes {
+/** The new times for one group and primary that go out together. */
+interface Update {
   group: string;
   times: Map<number, number>;
   earliest: number;
-  saved: Promise<number | undefined>;
-  resolve(home: number | undefined): void;
+  /** Gives the home that has it. */
+  saved: Promise<number>;
 }
 
 /**
@@ -42,57 +26,59 @@ interface Notes {
  */
 export class SlotIndex implements BucketIndex {
   readonly steps = 3;
-  private readonly unsent = new Map<Primary | undefined, Notes[]>();
-  private readonly gatherer = new Gatherer<Notes, undefined>((notes) => this.save(notes));
+  private readonly unsent = new Map<Primary | undefined, Update[]>();
   /** Per group, about how many due members a due slot has. */
   private readonly densities = new Map<string, number>();
 
-  constructor(private readonly context: SlotIndexContext) {}
+  constructor(
+    private readonly context: Pick<
+      Ledger,
+      'topology' | 'keys' | 'buckets' | 'registry' | 'timeoutMs' | 'failed'
+    >,
+    private readonly wakeAt: WakeAt,
+    /** A part of the index was missing, and has to be rebuilt. */
+    private readonly lost: () => void,
+  ) {}
 
   homes(): number[] {
     const { keys, registry } = this.context;
     return keys.isSpread ? registry.homes : [keys.registrySlot];
   }
 
-  note(group: string, bucket: number, time: number): Promise<number | undefined> {
-    const primary = this.context.topology.owner(bucket);
-    const all = this.unsent.get(primary) ?? [];
-    let notes = all.find((each) => each.group === group && each.times.size < BATCH_SIZE);
-    if (!notes) {
-      let resolve!: Notes['resolve'];
-      const saved = new Promise<number | undefined>((settle) => (resolve = settle));
-      notes = { group, times: new Map(), earliest: Infinity, saved, resolve };
-      this.unsent.set(primary, [...all, notes]);
-      this.gatherer.push(notes, undefined);
-    }
-    // A bucket that has become empty is visited at once, which takes it off the index.
-    const earliest = Math.min(notes.times.get(bucket) ?? Infinity, time === Infinity ? 0 : time);
-    notes.times.set(bucket, earliest);
-    notes.earliest = Math.min(notes.earliest, time);
-    return notes.saved;
+  /** Writers would do it too, but workers learn of a new home only when they next read the registry. */
+  async prepare(): Promise<void> {
+    const { keys, topology } = this.context;
+    for (const primary of keys.isSpread ? topology.primaries : [])
+      await this.homeFor(topology.lastSlotOf(primary));
+  }
+
+  bringForward(groups: readonly string[], bucket: number, time: number): Promise<unknown> {
+    if (groups.length === 1) return this.update(groups[0], bucket, time);
+    return Promise.all(groups.map((group) => this.update(group, bucket, time)));
   }
 
   async visit(home: number, visit: Visit): Promise<void> {
     const { topology, buckets, keys } = this.context;
     const { group, beforeMs, limit } = visit;
     const key = [keys.part(home, group, 'index')];
+    const run = (args: number[]) => buckets.background(home, (to) => INDEX.run(to, key, args));
     const count = Math.ceil(limit / (this.densities.get(group) ?? 1));
-    const taken = await buckets.run(home, INDEX, key, [0, beforeMs, count, HOLD_MS]);
+    const taken = await run([0, beforeMs, count, HOLD_MS]);
     const [next, cutOff, wasLost, due] = taken;
-    if (wasLost) this.context.lost();
-    visit.expect(timeOf(next));
+    if (wasLost) this.lost();
+    visit.wakeAt(timeOf(next));
     if (due.length === 0 || !(await visit.mayClaim())) return;
 
     const release = async (times: number[]) => {
       const args = [cutOff + HOLD_MS, beforeMs, 0, 0, ...times];
-      visit.expect(timeOf((await buckets.run(home, INDEX, key, args))[0]));
+      visit.wakeAt(timeOf((await run(args))[0]));
     };
     const slots = due.map((slot) => Number(slot.toString()));
     const isHere = (slot: number) => topology.owner(slot) === topology.owner(home);
     // A slot that has moved is handed to its new primary's index, and leaves this one after that.
     for (const slot of slots.filter((each) => !isHere(each))) {
-      this.note(group, slot, cutOff - 1)
-        .then((to) => (to === undefined || to === home ? undefined : release([slot, -1])))
+      this.update(group, slot, cutOff - 1)
+        .then((to) => (to === home ? undefined : release([slot, -1])))
         .catch((error: unknown) => this.context.failed(error));
     }
     const times = await this.visitSlots(slots.filter(isHere), cutOff, visit);
@@ -118,18 +104,24 @@ export class SlotIndex implements BucketIndex {
     return times;
   }
 
-  /** As `list` would give it. */
-  async timeOf(group: string, bucket: number): Promise<number | undefined> {
-    const { topology, keys } = this.context;
-    const home = await this.homeFor(bucket);
-    const score = await topology.run(home, 0, (connection) =>
-      connection.send<string | null>('zscore', [keys.part(home, group, 'index'), bucket]),
-    );
-    return score === null ? undefined : timeOfScore(score);
+  private update(group: string, bucket: number, time: number): Promise<number> {
+    const primary = this.context.topology.owner(bucket);
+    const all = this.unsent.get(primary) ?? [];
+    let update = all.find((each) => each.group === group && each.times.size < BATCH_SIZE);
+    if (!update) {
+      const saved = new Promise<number>((resolve, reject) => {
+        setImmediate(() => void this.save(update!, resolve, reject));
+      });
+      update = { group, times: new Map(), earliest: time, saved };
+      this.unsent.set(primary, [...all, update]);
+    }
+    update.times.set(bucket, Math.min(update.times.get(bucket) ?? time, time));
+    update.earliest = Math.min(update.earliest, time);
+    return update.saved;
   }
 
   /** The home of the primary that has the slot. One that has none gets its last slot as its home. */
-  async homeFor(slot: number): Promise<number> {
+  private async homeFor(slot: number): Promise<number> {
     const { topology, registry } = this.context;
     const primary = topology.owner(slot);
     const find = () => this.homes().find((home) => topology.owner(home) === primary);
@@ -167,26 +159,35 @@ export class SlotIndex implements BucketIndex {
     return times;
   }
 
-  private async save(notes: Notes): Promise<void> {
-    const { topology, buckets, keys } = this.context;
+  private async save(
+    update: Update,
+    saved: (home: number) => void,
+    timedOut: (error: Error) => void,
+  ) {
+    const { topology, buckets, keys, timeoutMs } = this.context;
     this.unsent.clear();
-    const [slot] = notes.times.keys();
+    const [slot] = update.times.keys();
     const args = [0, 0, 0, 0];
-    notes.times.forEach((time, bucket) => args.push(bucket, time));
-    const timer = setTimeout(() => notes.resolve(undefined), this.context.timeoutMs).unref();
-    void notes.saved.then(() => clearTimeout(timer));
+    update.times.forEach((time, bucket) => args.push(bucket, time));
+    const giveUp = () =>
+      timedOut(new KeyspaceError('OUTCOME_UNKNOWN', 'the index is out of reach'));
+    const timer = setTimeout(giveUp, timeoutMs).unref();
     while (!topology.life.ended) {
       try {
         const home = await this.homeFor(slot);
-        await buckets.write(home, INDEX, [keys.part(home, notes.group, 'index')], args, 0);
-        this.context.noted(notes.group, home, notes.earliest);
-        return notes.resolve(home);
+        const key = [keys.part(home, update.group, 'index')];
+        await buckets.writing(0)(home, (connection, sent) =>
+          INDEX.run(connection, key, args, sent),
+        );
+        clearTimeout(timer);
+        this.wakeAt(update.group, home, update.earliest);
+        return saved(home);
       } catch (error) {
         this.context.failed(error);
         await topology.life.pause(RETRY_MS);
       }
     }
-    notes.resolve(undefined);
+    giveUp();
   }
 }
 

@@ -12,7 +12,7 @@ export async function countEntries(
   holders: number[],
   timeoutMs?: number,
 ): Promise<GroupStats> {
-  const { beforeMs } = registry.definitions.settingsOf(group);
+  const beforeMs = registry.beforeMsOf(group);
   const paused = registry.isPaused(group);
   const stats = { scheduled: 0, retrying: 0, due: 0, running: 0, dead: 0, oldestDueMs: 0, paused };
   await forEachBucket(holders, async (bucket) => {
@@ -38,10 +38,20 @@ export async function countEntries(
   return stats;
 }
 
-/** A quick look, which does not wait for a connection. */
-export async function hasDueWork(ledger: Ledger, group: string): Promise<boolean> {
+/** The groups, of any app, that have due work and no worker. It does not wait for a connection. */
+export async function findUnattended(ledger: Ledger): Promise<string[]> {
+  const { registry } = ledger;
+  const unattended = [];
+  for (const group of registry.definitions.groups) {
+    if (registry.isAttended(group) || registry.isPaused(group)) continue;
+    if (await hasDueWork(ledger, group)) unattended.push(group);
+  }
+  return unattended.sort();
+}
+
+async function hasDueWork(ledger: Ledger, group: string): Promise<boolean> {
   const { registry, index } = ledger;
-  const cutOff = registry.now() + registry.definitions.settingsOf(group).beforeMs;
+  const cutOff = registry.now() + registry.beforeMsOf(group);
   const due = [...(await index.list(group, 0))].filter(([, time]) => time < cutOff);
   // The latest, because the earliest may hold nothing but tombstones.
   const sample = due.sort(([, a], [, b]) => b - a).slice(0, MAX_BUCKETS_SAMPLED);

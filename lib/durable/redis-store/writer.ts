@@ -1,38 +1,61 @@
+import Denque from 'denque';
 import { Gatherer } from '../../core/batcher.js';
 import { type Bytes, toText } from '../../core/bytes.js';
-import { inFreshContext } from '../../core/context.js';
 import type { KeyWrite } from '../../core/durable.js';
 import { about, hasCode, isOutOfMemory, KeyspaceError, show } from '../../core/errors.js';
 import { ledgerFull, noGroupMatches } from '../../core/group-errors.js';
-import { MAX_TIMER_MS } from '../../core/validation.js';
+import { Timeouts } from '../../core/timeouts.js';
+import type { Argument } from '../../redis/command.js';
 import type { Target } from '../groups/definitions.js';
-import { GRACE_MS, runBatch, timedOut } from './buckets.js';
+import { type BucketCall, isolate, runScript } from './bucket-scripts.js';
+import { GRACE_MS, timedOut } from './buckets.js';
 import { readLargeHash } from './hashes.js';
 import type { Ledger } from './ledger.js';
 import { encodeValue, type SentValue } from './records.js';
-import { type Destination, FULL, NEEDS_VALUE, NO, runWriteScript } from './write-script.js';
+import type { Registration } from './registration.js';
+import { WRITE } from './scripts.js';
 
 const [MIN_BATCH, MAX_BATCH] = [32, 256];
 /** A Cluster's primaries share a batch, and each gets a write to its socket. */
 const MIN_SPREAD_BATCH = 128;
 const BATCH_BYTES = 256 * 1024;
+/** Calls on their way to one primary. More wait in a queue, where they take less memory. */
+const MAX_IN_FLIGHT = 2048;
 const NO_VALUE: SentValue = ['', ''];
 
-interface Call {
+/** What write.lua answers for a call, if not its deadline. */
+const [NO, FULL, NEEDS_VALUE] = [-1, -2, -3];
+
+/** The calls for one primary. */
+interface Lane {
+  inFlight: number;
+  queue: Denque<WriteCall>;
+  /** When Redis last answered one, as `performance.now()` gives it. */
+  answeredAt: number;
+}
+
+interface WriteCall {
   write: KeyWrite;
+  bucket: number;
+  lane: Lane;
   value: SentValue;
-  giveUpAt: number;
+  /** Whether it has had to wait for other calls to make room. */
+  wasQueued: boolean;
   /** Its groups, while it may be on its way to Redis. */
   targets: readonly Target[] | undefined;
   /** The next call for the same key. */
-  next: Call | undefined;
+  next: WriteCall | undefined;
   resolve(deadline: number | undefined): void;
   reject(error: unknown): void;
 }
 
 /** Calls that share one script. */
-interface Batch extends Destination {
-  calls: Call[];
+interface Batch {
+  bucket: number;
+  targets: readonly Target[];
+  /** The registry's revision, from which the targets are known. */
+  revision: string;
+  calls: WriteCall[];
   bytes: number;
 }
 
@@ -44,46 +67,48 @@ export interface WriteWatch {
   withdraw(write: KeyWrite): void;
 }
 
-export interface WriterHooks {
-  isPrepared(): boolean;
-  /** Rejects unless the registry has been read, and has this app's groups. */
-  prepare(timeoutMs: number): Promise<void>;
-  watchOf(group: string): WriteWatch | undefined;
-}
-
 /** Carries out the calls of `ExpiringKeys` in batches, and those for one key in their order. */
 export class Writer {
   /** Per key that has a call under way, its latest call. */
-  private readonly latest = new Map<Bytes, Call>();
-  /** Oldest first, so that one timer serves all their time-outs. */
-  private readonly unanswered = new Set<Call>();
-  private hasTimer = false;
+  private readonly latest = new Map<Bytes, WriteCall>();
+  private readonly lanes = new WeakMap<object, Lane>();
+  private readonly unanswered: Timeouts<WriteCall>;
   /** By whether the registry has to be read for them first. */
-  private readonly gatherer: Gatherer<boolean, Call>;
-  /** The registry's revision that was last found to have this app's groups. */
-  private preparedFor: string | undefined;
+  private readonly gatherer: Gatherer<boolean, WriteCall>;
 
   constructor(
     private readonly ledger: Ledger,
-    private readonly hooks: WriterHooks,
+    private readonly registration: Registration,
+    private readonly watchOf: (group: string) => WriteWatch | undefined,
   ) {
     const least = ledger.keys.isSpread ? MIN_SPREAD_BATCH : MIN_BATCH;
     // Half of the open calls, so that Redis works on one batch while the app prepares the next.
-    const limit = () => Math.min(Math.max(this.unanswered.size / 2, least), MAX_BATCH);
+    const limit = () => Math.min(Math.max(this.unanswered.items.size / 2, least), MAX_BATCH);
     this.gatherer = new Gatherer((mustRead, calls) => this.flush(calls, mustRead), limit);
+    this.unanswered = new Timeouts(ledger.timeoutMs + GRACE_MS, (call) => this.timeOut(call));
   }
 
   write(write: KeyWrite): Promise<number | undefined> {
     return new Promise((resolve, reject) => {
+      const bucket = this.ledger.keys.bucketOf(write.key);
       const value = isSet(write) ? encodeValue(write.value) : NO_VALUE;
-      const giveUpAt = performance.now() + this.ledger.timeoutMs;
-      const call = { write, value, giveUpAt, targets: undefined, next: undefined, resolve, reject };
+      const lane = this.laneOf(bucket);
+      const call = {
+        write,
+        bucket,
+        lane,
+        value,
+        wasQueued: false,
+        targets: undefined,
+        next: undefined,
+        resolve,
+        reject,
+      };
       this.unanswered.add(call);
-      if (!this.hasTimer) this.failOverdueIn(this.ledger.timeoutMs + GRACE_MS);
       const before = this.latest.get(write.key);
       this.latest.set(write.key, call);
       if (before) before.next = call;
-      else this.gatherer.push(false, call);
+      else this.admit(call);
     });
   }
 
@@ -91,143 +116,160 @@ export class Writer {
     while (this.latest.size > 0) await this.gatherer.flushed();
   }
 
-  private async flush(calls: Call[], mustRead: boolean): Promise<void> {
+  private laneOf(bucket: number): Lane {
+    const owner = this.ledger.topology.owner(bucket) ?? this;
+    let lane = this.lanes.get(owner);
+    if (!lane)
+      this.lanes.set(owner, (lane = { inFlight: 0, queue: new Denque(), answeredAt: -Infinity }));
+    return lane;
+  }
+
+  private admit(call: WriteCall): void {
+    const { lane } = call;
+    if (lane.inFlight >= MAX_IN_FLIGHT) {
+      call.wasQueued = true;
+      lane.queue.push(call);
+    } else {
+      lane.inFlight++;
+      this.gatherer.push(false, call);
+    }
+  }
+
+  private async flush(calls: WriteCall[], mustRead: boolean): Promise<void> {
     const { registry, topology, buckets } = this.ledger;
     if (!mustRead && registry.isKnown && !registry.isFresh) await registry.renew();
-    if (registry.revision !== this.preparedFor && this.hooks.isPrepared()) {
-      this.preparedFor = registry.revision;
-    }
-    const isTrusted = !mustRead && registry.isKnown && registry.revision === this.preparedFor;
-    if (!isTrusted) {
-      try {
-        await this.hooks.prepare(timeLeft(calls));
-        this.preparedFor = registry.revision;
-      } catch (error) {
-        return this.giveUp(calls, error);
-      }
+    const isTrusted = !mustRead && this.registration.isPrepared;
+    try {
+      if (!isTrusted) await this.registration.prepare(this.timeLeft(calls));
+    } catch (error) {
+      return this.giveUp(calls, error);
     }
     const batches = this.batch(calls, !isTrusted);
-    const sent = buckets.asUse(batches, () => batches.map((batch) => this.send(batch)));
+    const sent = buckets.asUse(batches, () =>
+      batches.map((batch) => this.send(batch, batch.calls)),
+    );
     for (const { connection } of topology.primaries) connection?.flush();
     await Promise.all(sent);
   }
 
-  private batch(calls: Call[], isJustRead: boolean): Batch[] {
+  private batch(calls: WriteCall[], isJustRead: boolean): Batch[] {
     const { keys, registry } = this.ledger;
     const { definitions, revision = '' } = registry;
     const batches: Batch[] = [];
-    const open = new Map<readonly Target[], { groups: string[]; byBucket: Map<number, Batch> }>();
+    const open = new Map<readonly Target[], Map<number, Batch>>();
     for (const call of calls) {
       // Its caller has been told that it failed.
-      if (!this.unanswered.has(call)) {
-        this.end(call);
+      if (!this.unanswered.items.has(call)) {
+        // Not at once: the call that takes its place may have timed out too, and so on.
+        process.nextTick(() => this.end(call));
         continue;
       }
-      const { key } = call.write;
-      const targets = keys.isAside(keys.namespace.toServer(key)) ? [] : definitions.targetsOf(key);
-      if (!targets.some(({ adds }) => adds || !isSet(call.write))) {
+      const { write, bucket } = call;
+      const isOwn = keys.isKeyedById(keys.namespace.toServer(write.key));
+      const targets = isOwn ? [] : definitions.targetsOf(write.key);
+      if (!targets.some(({ adds }) => adds || !isSet(write))) {
         // The group may have been registered since the last reading.
-        if (isJustRead) this.end(call).reject(noGroupMatches(toText(key), definitions.patterns));
+        if (isJustRead)
+          this.end(call).reject(noGroupMatches(toText(write.key), definitions.patterns));
         else this.sendAgain([call], true);
         continue;
       }
       call.targets = targets;
-      for (const { group, adds } of targets)
-        if (adds) this.hooks.watchOf(group)?.expect(call.write);
+      for (const { group, adds } of targets) if (adds) this.watchOf(group)?.expect(write);
 
-      const bucket = keys.bucketOf(key);
-      if (!open.has(targets)) {
-        open.set(targets, {
-          groups: Array.from(targets, ({ group }) => group),
-          byBucket: new Map(),
-        });
-      }
-      const { groups, byBucket } = open.get(targets)!;
-      let batch = byBucket.get(bucket);
+      if (!open.has(targets)) open.set(targets, new Map());
+      let batch = open.get(targets)!.get(bucket);
       if (!batch || batch.bytes > BATCH_BYTES) {
-        batches.push((batch = { bucket, targets, groups, revision, calls: [], bytes: 0 }));
-        byBucket.set(bucket, batch);
+        batches.push((batch = { bucket, targets, revision, calls: [], bytes: 0 }));
+        open.get(targets)!.set(bucket, batch);
       }
       batch.calls.push(call);
-      batch.bytes += key.length + call.value[1].length;
+      batch.bytes += write.key.length + call.value[1].length;
     }
+    // Out of memory, Redis lets a script that has written go on, so new keys must come first.
+    for (const batch of batches)
+      batch.calls.sort((a, b) => Number(isSet(b.write)) - Number(isSet(a.write)));
     return batches;
   }
 
-  private send(batch: Batch): Promise<unknown> {
-    return runBatch(
-      // Out of memory, Redis lets a script that has written go on, so new keys must come first.
-      batch.calls.sort((a, b) => Number(isSet(b.write)) - Number(isSet(a.write))),
-      (calls) => this.run(batch, calls),
-      (calls, error) => {
-        // The script may have added work, so a worker has to look.
-        const groups = hasCode(error, 'OUTCOME_UNKNOWN') ? batch.groups : [];
-        for (const group of groups) void this.ledger.index.note(group, batch.bucket, 0);
-        const isFull = hasCode(error, 'REFUSED') && isOutOfMemory(error);
-        this.giveUp(
-          calls,
-          isFull ? new KeyspaceError('REFUSED', 'Redis is out of memory (OOM)') : error,
-        );
-      },
-    );
-  }
-
-  private async run(batch: Batch, calls: Call[]): Promise<void> {
+  /** Never rejects. */
+  private async send(batch: Batch, calls: WriteCall[]): Promise<void> {
     const { ledger } = this;
-    const { bucket, groups } = batch;
-    const problem = ledger.servers.problemOf(ledger.topology.owner(bucket));
-    if (problem) throw problem;
-    if (ledger.migration.isUnderWay) {
-      const names = calls.map(({ write }) => write.key);
-      await ledger.migration.bring(groups, bucket, names, timeLeft(calls));
-    }
+    const groups = batch.targets.map(({ group }) => group);
     const knowsRoom = ledger.budget.isFresh;
-    const results = await runWriteScript(ledger, batch, calls, timeLeft(calls));
-    if (results.length === 0) return this.sendAgain(calls, true);
-    for (const group of groups) ledger.budget.record(group, bucket, results.shift()!);
-    if (results.length < calls.length) this.sendAgain(calls.slice(results.length));
-
-    const earliest = earliestOf(calls, results);
-    const isIndexed = earliest === Infinity || (await this.note(batch, earliest)) !== undefined;
+    let results: number[];
+    try {
+      const problem = ledger.servers.problemOf(ledger.topology.owner(batch.bucket));
+      if (problem) throw problem;
+      const moved = ledger.bring(
+        groups,
+        batch.bucket,
+        calls.map(({ write }) => write.key),
+      );
+      if (moved) await moved;
+      results = await runScript(ledger, WRITE, this.scriptCall(batch, groups, calls));
+    } catch (error) {
+      const isFull = hasCode(error, 'REFUSED') && isOutOfMemory(error);
+      const cause = isFull ? new KeyspaceError('REFUSED', 'Redis is out of memory (OOM)') : error;
+      return isolate(
+        calls,
+        error,
+        (half) => this.send(batch, half),
+        (some) => this.giveUp(some, cause),
+      );
+    }
+    calls[0].lane.answeredAt = performance.now();
+    // Without any result, the registry has changed.
+    if (results.length < calls.length)
+      this.sendAgain(calls.slice(results.length), results.length === 0);
     const waits: Promise<void>[] = [];
     results.forEach((result, at) => {
       if (result === NEEDS_VALUE) waits.push(this.supplyValue(calls[at]));
       else if (result === FULL && !knowsRoom) waits.push(this.lookForRoom(calls[at]));
-      else this.answer(calls[at], result, isIndexed, bucket);
+      else this.answer(calls[at], result);
     });
     if (waits.length > 0) await Promise.all(waits);
   }
 
-  /** Gives nothing if a group's index has not been reached. */
-  private note({ bucket, groups }: Batch, time: number): Promise<unknown> {
-    const { index } = this.ledger;
-    if (groups.length === 1) return index.note(groups[0], bucket, time);
-    const homes = Promise.all(groups.map((group) => index.note(group, bucket, time)));
-    return homes.then((all) => (all.includes(undefined) ? undefined : all));
+  private scriptCall(
+    { bucket, targets, revision }: Batch,
+    groups: string[],
+    calls: WriteCall[],
+  ): BucketCall {
+    const { keys, budget, buckets } = this.ledger;
+    const names: Argument[] = [];
+    const args: Argument[] = [keys.isCluster ? '' : revision, groups.length];
+    for (const { group, beforeMs, adds, value, watch } of targets) {
+      const modes = (adds ? 'a' : '') + (value ? 'v' : '') + (watch ? 'w' : '');
+      args.push(budget.allowance(group, bucket), beforeMs, modes);
+    }
+    for (const { write, value } of calls) {
+      const { key, action, time, isAbsolute, trace } = write;
+      names.push(keys.user(key));
+      args.push(action, isAbsolute ? time : `+${time}`, value[0], value[1], trace);
+    }
+    if (!keys.isCluster) names.push(keys.registry);
+    return { bucket, groups, keys: names, args, send: buckets.writing(this.timeLeft(calls)) };
   }
 
-  private answer(call: Call, result: number, isIndexed: boolean, bucket: number): void {
+  private answer(call: WriteCall, result: number): void {
     const { budget, topology } = this.ledger;
-    if (result === FULL) {
-      this.fail(call, ledgerFull(budget.limitOf(topology.owner(bucket))));
-    } else if (!isIndexed && result !== NO && call.write.action !== 'cancel') {
-      this.fail(call, new KeyspaceError('OUTCOME_UNKNOWN', 'the index is out of reach'));
-    } else {
-      if (result === NO) this.withdraw(call);
-      this.end(call).resolve(result === NO ? undefined : result);
-    }
+    if (result === FULL)
+      return this.fail(call, ledgerFull(budget.limitOf(topology.owner(call.bucket))));
+    if (result === NO) this.withdraw(call);
+    this.end(call).resolve(result === NO ? undefined : result);
   }
 
   /** Other instances may have made room since this one last looked. */
-  private async lookForRoom(call: Call): Promise<void> {
+  private async lookForRoom(call: WriteCall): Promise<void> {
     const { budget } = this.ledger;
     if (!budget.isFresh) await budget.refresh().catch(() => undefined);
     this.sendAgain([call]);
   }
 
-  private async supplyValue(call: Call): Promise<void> {
+  private async supplyValue(call: WriteCall): Promise<void> {
     try {
-      const { value } = await readLargeHash(this.ledger, call.write.key, timeLeft([call]));
+      const { value } = await readLargeHash(this.ledger, call.write.key, this.timeLeft([call]));
       call.value = encodeValue(value);
       this.sendAgain([call]);
     } catch (error) {
@@ -235,55 +277,58 @@ export class Writer {
     }
   }
 
-  private sendAgain(calls: Call[], mustRead = false): void {
+  private sendAgain(calls: WriteCall[], mustRead = false): void {
     for (const call of calls) {
       this.withdraw(call);
       this.gatherer.push(mustRead, call);
     }
   }
 
-  private withdraw(call: Call): void {
-    for (const { group } of call.targets ?? []) this.hooks.watchOf(group)?.withdraw(call.write);
+  private withdraw(call: WriteCall): void {
+    for (const { group } of call.targets ?? []) this.watchOf(group)?.withdraw(call.write);
     call.targets = undefined;
   }
 
   /** A call that was sent keeps its key's later calls waiting until Redis answers or hangs up. */
-  private failOverdue(): void {
-    const now = performance.now();
-    for (const call of this.unanswered) {
-      const left = call.giveUpAt + GRACE_MS - now;
-      if (left > 0) return this.failOverdueIn(left);
-      this.unanswered.delete(call);
-      const code = call.targets ? 'OUTCOME_UNKNOWN' : 'UNAVAILABLE';
-      call.reject(failureOf(call, timedOut(code, this.ledger.timeoutMs)));
+  private timeOut(call: WriteCall): void {
+    const { timeoutMs } = this.ledger;
+    // It has waited for the app's own calls, and not for Redis.
+    if (call.wasQueued && performance.now() - call.lane.answeredAt < timeoutMs / 2) {
+      return this.unanswered.add(call);
     }
-    this.hasTimer = false;
+    call.reject(
+      failureOf(call, timedOut(call.targets ? 'OUTCOME_UNKNOWN' : 'UNAVAILABLE', timeoutMs)),
+    );
   }
 
-  private failOverdueIn(ms: number): void {
-    this.hasTimer = true;
-    const start = () => setTimeout(() => this.failOverdue(), Math.min(ms, MAX_TIMER_MS));
-    inFreshContext(start).unref();
+  /** For how long the oldest of the calls may still wait. */
+  private timeLeft(calls: WriteCall[]): number {
+    const now = performance.now();
+    let first = now;
+    for (const call of calls) first = Math.min(first, this.unanswered.items.get(call) ?? -Infinity);
+    return Math.max(first + this.ledger.timeoutMs - now, 0);
   }
 
   /** Fails the calls, but for those that may still wait for a connection. */
-  private giveUp(calls: Call[], error: unknown): void {
-    const now = performance.now();
-    const isOutage = hasCode(error, 'UNAVAILABLE') && timeLeft(calls) <= 0;
+  private giveUp(calls: WriteCall[], error: unknown): void {
+    const isOutage = hasCode(error, 'UNAVAILABLE') && this.timeLeft(calls) <= 0;
     for (const call of calls) {
-      if (isOutage && call.giveUpAt > now) this.sendAgain([call]);
+      if (isOutage && this.timeLeft([call]) > 0) this.sendAgain([call]);
       else this.fail(call, error);
     }
   }
 
-  private fail(call: Call, error: unknown): void {
+  private fail(call: WriteCall, error: unknown): void {
     this.withdraw(call);
     this.end(call).reject(failureOf(call, error));
   }
 
-  private end(call: Call): Call {
-    this.unanswered.delete(call);
-    if (call.next) this.gatherer.push(false, call.next);
+  private end(call: WriteCall): WriteCall {
+    const { lane, next } = call;
+    this.unanswered.items.delete(call);
+    lane.inFlight--;
+    if (!lane.queue.isEmpty()) this.admit(lane.queue.shift()!);
+    if (next) this.admit(next);
     else this.latest.delete(call.write.key);
     return call;
   }
@@ -293,24 +338,9 @@ function isSet({ action }: KeyWrite): boolean {
   return action === 'set' || action === 'setIfAbsent';
 }
 
-function failureOf({ write: { action, key } }: Call, error: unknown): KeyspaceError {
+function failureOf({ write: { action, key } }: WriteCall, error: unknown): KeyspaceError {
   const what = hasCode(error, 'OUTCOME_UNKNOWN')
     ? ': outcome unknown, it may have taken effect'
     : ' failed';
   return about(`ExpiringKeys.${action}(${show(toText(key))})${what}`, error);
-}
-
-/** The first deadline that the calls have set. */
-function earliestOf(calls: Call[], results: number[]): number {
-  const sets = (result: number, at: number) => result >= 0 && calls[at].write.action !== 'cancel';
-  return results.reduce(
-    (first, result, at) => (sets(result, at) ? Math.min(first, result) : first),
-    Infinity,
-  );
-}
-
-function timeLeft(calls: Call[]): number {
-  return (
-    calls.reduce((first, { giveUpAt }) => Math.min(first, giveUpAt), Infinity) - performance.now()
-  );
 }

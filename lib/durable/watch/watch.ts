@@ -1,5 +1,5 @@
-import { Barrier } from '../../core/barrier.js';
 import type { Bytes } from '../../core/bytes.js';
+import { CachedCheck } from '../../core/cached-check.js';
 import type { DurableHandler, KeyWrite } from '../../core/durable.js';
 import type { Lifetime } from '../../core/lifetime.js';
 import type { Namespace } from '../../core/namespace.js';
@@ -34,7 +34,7 @@ export interface WatchContext {
 /** One primary, as the group hears it. */
 interface Node {
   watcher: GroupWatcher;
-  events: Barrier;
+  events: CachedCheck;
   /** The period without a gap that is under way, and when it began on the primary's clock. */
   period: { life: Lifetime; since: number } | undefined;
   /** The part of that period in which this instance answers for the keys, and no other does. */
@@ -123,7 +123,7 @@ export class GroupWatch implements Reader {
   /** Resolves when the ledger has all events so far. */
   async flushed(): Promise<void> {
     const flushes = [...this.nodes.values()].map(async (node) => {
-      await node.events.pass();
+      await node.events.pass(1);
       node.watcher.standby.releaseAll();
       await node.watcher.flushed();
       await this.saveCheckpoint(node);
@@ -142,7 +142,7 @@ export class GroupWatch implements Reader {
   }
 
   async heardAll(primary: Primary): Promise<void> {
-    await this.nodes.get(primary)?.events.pass();
+    await this.nodes.get(primary)?.events.pass(1);
   }
 
   isBeingDeleted(key: Bytes): boolean {
@@ -170,7 +170,7 @@ export class GroupWatch implements Reader {
       const watcherOf = (other: Primary) => this.nodes.get(other)?.watcher;
       const watcher = new GroupWatcher(subscriber, { ...context, handler, store, watcherOf });
       const ping = async () => subscriber.connection?.ping();
-      const events = new Barrier(ping, 1, HEARING_MS, context.life);
+      const events = new CachedCheck(ping, HEARING_MS, context.life);
       const idle = { period: undefined, duty: undefined, hearing: undefined };
       this.nodes.set(primary, (node = { watcher, events, ...idle, scans: 0, lapses: 0 }));
       primary.life.onEnd(() => this.nodes.delete(primary));

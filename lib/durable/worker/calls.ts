@@ -116,8 +116,9 @@ export class Calls {
     const { status, db } = this.context;
     const { work } = lease;
     const startedAt = performance.now();
-    // After a stall of this process the work may be another instance's already.
-    if (!this.leases.isHeld(lease, startedAt)) return this.settle(lease, GIVEN_BACK);
+    // After a stall of this process the work may be another instance's, or its group paused.
+    const mayStart = this.leases.isHeld(lease, startedAt) && this.queue.mayStart(startedAt);
+    if (!mayStart) return this.settle(lease, GIVEN_BACK);
     if (this.timeLeft(work) <= 0) {
       status.counters.dropped += 1;
       return this.settle(lease, DONE);

@@ -5,11 +5,11 @@
 -- group its name and definition.
 -- Returns the names of the groups in which the worker was not alive before.
 --#include clock
+--#include memory
 
 local registry, format, token, worker, aliveMs = KEYS[1], ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4])
 if (call('HGET', registry, 'format') or format) ~= format then return {} end
--- Out of memory, Redis lets a script grow data only after it has written something.
-call('HDEL', registry, '')
+passOutOfMemory()
 if not call('HGET', registry, 'epoch') then call('HSET', registry, 'format', format, 'epoch', token) end
 
 local joined, isRevised = {}, false

@@ -1,12 +1,12 @@
 -- Brings a group's entries into line with other clients' keys. Where only events can tell what
 -- happened, it changes nothing and reports a conflict, on which the client rules.
--- KEYS: after the group's, the keys.
--- ARGV: a nonce; beforeMs; whether values are kept; the allowances for copies, for deadlines and
--- for keys near their deadline; how near that is; per key `since`, a head and a value.
+-- KEYS: the keys.
+-- ARGV: beforeMs; whether values are kept; the allowances for copies, for deadlines and
+-- for keys near their deadline; per key `since`, a head and a value.
 -- `since`, unless empty, is a time before which an `expired` that was heard cannot have happened.
 -- The head is empty to read the value, "=" to keep the copy, or that of a hash that the client read.
--- Returns the size, the time, and for each key that it got to { result, deadline, work }, or for a
--- conflict { result, deadline, whether the expiry is unaccounted for, the start of the record }.
+-- Results: for each key that it got to { result, deadline, work }, or for a conflict { result,
+-- deadline, whether the expiry is unaccounted for, the start of the record, the time }.
 --#include pending
 --#include deadline
 --#include values
@@ -15,21 +15,20 @@ local FOLLOWED, NO_ROOM_FOR_DEADLINE, CONFLICT = 0, 3, 4
 -- For how long at most a reminder waits while the client reads its hash.
 local READING_MS = 5000
 
-local g, keys = groupAt(1), { unpack(KEYS, 7) }
-local contents, keepsValue, nearMs = open(g, keys), ARGV[3] == '1', tonumber(ARGV[7])
-g.beforeMs = tonumber(ARGV[2])
+local g, keys = groupAt(1, ARGV[2]), { unpack(KEYS, FIRST_KEY) }
+local contents, keepsValue = open(g, keys), ARGV[3] == '1'
 local limits
 
 -- Asked for only when something is to change, since most readings change nothing.
 local function roomFor(kind)
   limits = limits or hasMemory(g)
-    and { copy = limitOf(g.size, ARGV[4]), deadline = limitOf(g.size, ARGV[5]), near = limitOf(g.size, ARGV[6]) }
+    and { copy = sentNumber(ARGV[4], g.size), deadline = sentNumber(ARGV[5], g.size), near = sentNumber(ARGV[6], g.size) }
     or {}
   return math.max((limits[kind] or 0) - g.size, 0)
 end
 
 local function adopt(key, e, deadline, head, value)
-  local isNear = deadline - g.beforeMs - now <= nearMs
+  local isNear = deadline - g.beforeMs - now <= NEAR_MS
   if not e and roomFor(isNear and 'near' or 'deadline') == 0 then return NO_ROOM_FOR_DEADLINE end
   local body, result = e and keepsValue and e.body or '', FOLLOWED
   -- A reminder that a new deadline makes due has no time left for a later reading.
@@ -53,13 +52,13 @@ local function adopt(key, e, deadline, head, value)
   end
   if isMoved or e.state % REMINDED ~= ALIVE or e.body ~= body then
     roomFor('near')
-    put(g, key, e, deadline, text(deadline), ALIVE, body, value, isMoved and '' or e.trace)
+    put(g, e, { key = key, deadline = deadline, state = ALIVE, body = body, trace = isMoved and '' or e.trace }, value)
   end
   if isImminent and isMoved and result == LARGE_HASH then
     local readAt = now + math.min(READING_MS, (deadline - now) / 2)
-    schedule(g, { member = key }, text(math.max(deadline, readAt + g.beforeMs)))
+    schedule(g, { member = key }, math.max(deadline, readAt + g.beforeMs))
   elseif isImminent and isSent and keepsValue then
-    schedule(g, { member = key }, text(deadline))
+    schedule(g, { member = key }, deadline)
   end
   return result
 end
@@ -76,7 +75,7 @@ local function follow(key, content, since, head, value)
   if isOver and not isAlive and e.state < REMINDED then return { FOLLOWED, deadline, 0 } end
   if isOver then
     roomFor('near')
-    displace(g, e)
+    vacateKey(g, e)
     e, isPast = nil, false
   end
 
@@ -84,7 +83,7 @@ local function follow(key, content, since, head, value)
     and (tonumber(call('ZSCORE', g.fired, key)) or -1) < tonumber(since)
   local isOutlived = isAlive and isPast and e.deadline ~= deadline
   if isUnaccounted or isOutlived or (e and not isAlive and e.state % REMINDED == ALIVE) then
-    return { CONFLICT, deadline, isUnaccounted and 1 or 0, e and string.sub(content, 1, 30) or '' }
+    return { CONFLICT, deadline, isUnaccounted and 1 or 0, e and string.sub(content, 1, 30) or '', now }
   end
 
   local result, workBefore = FOLLOWED, work
@@ -98,10 +97,9 @@ local function follow(key, content, since, head, value)
   return { result, deadline, work - workBefore }
 end
 
-local reply = { 0, now }
+local results = {}
 for index, key in ipairs(keys) do
-  reply[index + 2] = follow(key, contents[index], unpack(ARGV, 5 + 3 * index, 7 + 3 * index))
+  results[index] = follow(key, contents[index], unpack(ARGV, 4 + 3 * index, 6 + 3 * index))
   if work > MAX_WORK then break end
 end
-reply[1] = commit(g)
-return reply
+return reply(g, results)

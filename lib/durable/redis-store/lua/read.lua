@@ -1,8 +1,8 @@
 -- Reads a key whose deadline is ahead, from the ledger if the key itself is gone.
--- KEYS: after those of the groups, the key.
--- Returns nothing; or the deadline, the body and the value; or the deadline alone for a large hash.
+-- KEYS: the key.
+-- Results: none; or the deadline, the body and the value; or the deadline alone for a large hash.
 --#include clock
---#include keys
+--#include bucket
 --#include record
 --#include deadline
 --#include values
@@ -11,18 +11,19 @@ local key = KEYS[#KEYS]
 local deadline = deadlineOf(key)
 if deadline >= 0 then
   local body, value = readValue(key, math.huge)
-  return { deadline, body, value }
+  return { { deadline, body, value }, -1, 0 }
 end
 
 local found = {}
-for i = 1, deadline == -2 and (#KEYS - 2) / 5 or 0 do
+for i = 1, deadline == -2 and (#KEYS - 3) / 5 or 0 do
   local content = call('HGET', groupAt(i).records, key)
   if content then
     local recorded, state, _, body = struct.unpack(RECORD, content)
     if recorded >= now and state % REMINDED ~= EXPIRED and (body ~= '' or #found == 0) then
       local copy = copyOf(key, body)
-      found = { recorded, body, copy and call('HGET', BASE, copy) or string.sub(body, 2) }
+      found = { recorded, body, string.sub(body, 2) }
+      if copy then found[3] = call('HGET', BASE, copy) end
     end
   end
 end
-return found
+return { found, -1, 0 }

@@ -9,14 +9,13 @@
 
 local TOMBSTONE_MS, READING_MS = 40000, 250
 
-local g, keys = groupAt(1), { unpack(KEYS, 7) }
+local g, keys = groupAt(1, ARGV[2]), { unpack(KEYS, FIRST_KEY) }
 local contents = open(g, keys)
-g.beforeMs = tonumber(ARGV[2])
-local limit, dropped = hasMemory(g) and limitOf(g.size, ARGV[3]) or 0, 0
+local limit, results = hasMemory(g) and sentNumber(ARGV[3], g.size) or 0, {}
 
 -- The end of a key is the same expiry, also for a replica that takes over without this ruling.
 local function restate(e, state, deadline)
-  return put(g, e.key, e, deadline, text(deadline), state, e.body, nil, e.trace, state ~= ALIVE and e.id)
+  return put(g, e, { key = e.key, deadline = deadline, state = state, body = e.body, trace = e.trace, id = state ~= ALIVE and e.id })
 end
 
 local rulings = {}
@@ -30,24 +29,22 @@ function rulings.extended(e)
   if deadline == -1 then return cancel(g, e) end
   if deadline >= 0 and restate(e, ALIVE, deadline) and g.beforeMs > 0 then
     -- A reminder that is due at once waits for the next reading, which brings the new value.
-    schedule(g, e, text(math.max(deadline, now + g.beforeMs + READING_MS)))
+    schedule(g, e, math.max(deadline, now + g.beforeMs + READING_MS))
   end
 end
 
 local function deliverUnrecorded(key, since)
   if (tonumber(call('ZSCORE', g.fired, key)) or -1) >= since then return end
   -- The tombstone of so old an expiry may be gone, and then it has been delivered before.
-  if since < now - TOMBSTONE_MS or g.size >= limit then
-    dropped = dropped + 1
-    return
-  end
+  if since < now - TOMBSTONE_MS or g.size >= limit then return 1 end
   local e = {
     key = key, deadline = now - 1, state = EXPIRED, id = newId(), body = '', trace = '', weight = 0,
   }
-  nameById(g, e)
+  e.member = BASE .. e.id
+  keyById(g, e)
   save(g, e)
-  schedule(g, e, text(e.deadline))
-  markFired(g, key)
+  schedule(g, e, e.deadline)
+  leaveTombstone(g, key)
 end
 
 for index, key in ipairs(keys) do
@@ -57,6 +54,6 @@ for index, key in ipairs(keys) do
     local e = parse(key, content)
     if not isRunning(g, e) then rulings[ruling](e) end
   end
-  if since ~= '' then deliverUnrecorded(key, tonumber(since)) end
+  results[index] = since ~= '' and deliverUnrecorded(key, tonumber(since)) or 0
 end
-return { commit(g), dropped }
+return reply(g, results)

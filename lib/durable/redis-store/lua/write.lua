@@ -1,52 +1,51 @@
 -- Carries out calls of ExpiringKeys, each for another key.
--- KEYS: after those of the groups, the key of each call, and then the registry if it is checked.
--- ARGV: a nonce; the revision of the registry, or nothing; the number of groups; per group its
--- allowance, beforeMs and modes; per call its action, time, head, value and trace context.
--- The modes are, in this order, a: takes new keys, v: keeps values, w: watches.
--- A time is a deadline or, after a plus, a number of milliseconds.
--- Returns each group's size, then for each call that it got to the deadline or a code.
+-- KEYS: the key of each call, and then the registry if it is checked.
+-- ARGV: the revision of the registry, or nothing; the number of groups; per group its allowance,
+-- beforeMs and modes; per call its action, time, head, value and trace context.
+-- The modes are a: takes new keys, v: keeps values, w: watches.
+-- Results: for each call that it got to, the deadline or a code. None if the registry has changed.
 --#include clock
---#include sent
+--#include short-write
 
 local NO, FULL, NEEDS_VALUE = -1, -2, -3
--- This close to a deadline, the watching of a key may be too late for its last change.
-local NEAR_MS = 1000
 
 local groupCount, lastKey = tonumber(ARGV[3]), #KEYS
 if ARGV[2] ~= '' then
-  if call('HGET', KEYS[lastKey], 'revision') ~= ARGV[2] then return {} end
+  if call('HGET', KEYS[lastKey], 'revision') ~= ARGV[2] then return { {}, -1, 0 } end
   lastKey = lastKey - 1
 end
-local reply, done, at = {}, 0, 4 + 3 * groupCount
+local firstKey, firstCall = 3 + 5 * groupCount, 4 + 3 * groupCount
+local results, shortLimit, shortEarliest = {}, nil, -1
 
--- Gives the deadline as a number and as text.
-local function deadlineAt(time)
-  if string.byte(time) ~= 43 then return tonumber(time), time end
-  return now + time, text(now + time)
+if groupCount == 1 and redis.REDIS_VERSION_NUM then
+  local count, size = lastKey - firstKey + 1, nil
+  size, shortLimit, shortEarliest = writeShort(results, count, firstCall, ARGV[4], ARGV[6])
+  if #results == count then return { results, shortEarliest, 0, size } end
 end
 
---#include short-write
+-- Redis makes a script's functions anew on every run, so those of the long way come only now.
 --#include pending
 --#include deadline
 --#include values
 
-local keys, groups = { unpack(KEYS, 2 + 5 * groupCount, lastKey) }, {}
+local keys, groups = { unpack(KEYS, firstKey, lastKey) }, {}
+earliest = shortEarliest
 for i = 1, groupCount do
-  local g, modes = groupAt(i), ARGV[3 * i + 3]
-  g.contents, g.beforeMs = open(g, keys), tonumber(ARGV[3 * i + 2])
-  g.limit = limit or limitOf(g.size, ARGV[3 * i + 1])
+  local allowance, beforeMs, modes = unpack(ARGV, 3 * i + 1, 3 * i + 3)
+  local g = groupAt(i, beforeMs)
+  g.contents = open(g, keys)
+  g.limit = shortLimit or sentNumber(allowance, g.size)
   g.adds, g.keepsValue, g.watches = modes:find('a'), modes:find('v'), modes:find('w')
   groups[i] = g
 end
 
-local function isOver(g, e)
-  if e.state % REMINDED == EXPIRED then return true end
+local function isTooLate(g, e)
+  if isOver(g, e) then return true end
   if e.deadline >= now then return false end
-  if e.state % REMINDED ~= ALIVE then return true end
   -- Before Redis 7.2 a key that was alive when the script began stays so, with a PTTL of 0.
   -- Any other watched key that outlives its deadline was extended by another client.
   local ttl = call('PTTL', e.key)
-  return ttl == -2 or (ttl ~= 0 and not g.watches) or isRunning(g, e)
+  return ttl == -2 or (ttl ~= 0 and not g.watches)
 end
 
 -- Sorts each group's entry into `over` or `pending`, and writes nothing. Gives a pending one.
@@ -55,7 +54,7 @@ local function inspect(index, key)
   for _, g in ipairs(groups) do
     local e = g.contents[index] and parse(key, g.contents[index])
     g.over, g.pending = nil, nil
-    if e and isOver(g, e) then g.over = e elseif e then g.pending = e end
+    if e and isTooLate(g, e) then g.over = e elseif e then g.pending = e end
     -- The record of a reminder outlasts a PERSIST, but stands for no deadline then.
     if g.pending and (e.state < REMINDED or call('PTTL', key) ~= -1) then pending = e end
   end
@@ -69,35 +68,41 @@ local function isFull(orReplacing)
 end
 
 -- Gives whether the key is gone: before Redis 7.2 the clock runs on during a script.
-local function moveDeadline(key, deadline, time)
-  call('PEXPIREAT', key, time)
+local function moveDeadline(key, deadline)
+  call('PEXPIREAT', key, text(deadline))
   return deadline - now < 100 and call('EXISTS', key) == 0
 end
 
-local function set(key, deadline, time, body, value, trace)
+local function record(g, write, state, body)
+  if g.over then vacateKey(g, g.over) end
+  local e = { key = write.key, deadline = write.deadline, state = state, body = body, trace = write.trace }
+  put(g, g.pending, e, write.value)
+end
+
+local function set(write)
   if isFull(true) then return FULL end
+  local key, deadline = write.key, write.deadline
   local isDue = deadline <= now
   if isDue then
     -- It is written all the same, since its events wake the workers.
-    call('SET', key, value, 'PX', '1000')
+    call('SET', key, write.value, 'PX', '1000')
     call('UNLINK', key)
   elseif redis.REDIS_VERSION_NUM then
-    call('SET', key, value, 'PXAT', time)
+    call('SET', key, write.value, 'PXAT', text(deadline))
   else
-    call('SET', key, value)
-    isDue = moveDeadline(key, deadline, time)
+    call('SET', key, write.value)
+    isDue = moveDeadline(key, deadline)
   end
   for _, g in ipairs(groups) do
     if g.adds or g.pending then
-      if g.over then displace(g, g.over) end
-      local state = isDue and EXPIRED or ALIVE
-      put(g, key, g.pending, deadline, time, state, g.keepsValue and body or '', value, trace)
+      record(g, write, isDue and EXPIRED or ALIVE, g.keepsValue and write.body or '')
     end
   end
   return deadline
 end
 
-local function expire(key, pending, deadline, time, body, value, trace)
+local function expire(write, pending)
+  local key, deadline = write.key, write.deadline
   local isAlive, adds, needsValue = call('EXISTS', key) == 1, false, false
   for _, g in ipairs(groups) do
     g.takes = g.pending or (isAlive and g.adds)
@@ -108,21 +113,19 @@ local function expire(key, pending, deadline, time, body, value, trace)
   if not (pending or adds) then return NO end
   if adds and isFull(false) then return FULL end
   -- What the client has read is of no use once the hash has been replaced.
-  if needsValue and not (body and call('TYPE', key).ok == 'hash') then
-    body, value = readValue(key, math.huge)
-    if not body then return NEEDS_VALUE end
+  if needsValue and not (write.body and call('TYPE', key).ok == 'hash') then
+    write.body, write.value = readValue(key, math.huge)
+    if not write.body then return NEEDS_VALUE end
   end
   -- A new entry must not pass Redis's refusal when it is out of memory, which this draws.
   if adds then call('ZADD', groups[1].due, 'XX', '0', BASE) end
-  local isDue = moveDeadline(key, deadline, time) and isAlive or deadline <= now
+  local isDue = moveDeadline(key, deadline) and isAlive or deadline <= now
   for _, g in ipairs(groups) do
     if g.takes then
-      if g.over then displace(g, g.over) end
       -- Whatever took the key, the caller is promised a delivery, which no late event may undo.
-      if not isAlive then markFired(g, key) end
+      if not isAlive then leaveTombstone(g, key) end
       local state = isDue and EXPIRED or isAlive and ALIVE or EVICTED
-      local kept = g.reads and body or g.pending and g.pending.body or ''
-      put(g, key, g.pending, deadline, time, state, kept, value, trace)
+      record(g, write, state, g.reads and write.body or g.pending and g.pending.body or '')
     end
   end
   return deadline
@@ -137,9 +140,14 @@ local function cancelKey(key, pending)
   if not stops then return NO end
   call('UNLINK', key)
   for _, g in ipairs(groups) do
-    if g.pending then cancel(g, g.pending) end
-    -- If another client made the key expire early, that event must not be delivered now.
-    if g.pending and ttl == -2 then markFired(g, key) end
+    if g.pending then
+      cancel(g, g.pending)
+      -- If another client made the key expire early, that event must not be delivered now.
+      if ttl == -2 then leaveTombstone(g, key) end
+    elseif not g.over then
+      -- A member that has lost its record would be delivered.
+      breaches = breaches + call('ZREM', g.due, key)
+    end
   end
   return 0
 end
@@ -148,31 +156,32 @@ local function carryOut(index, action, time, head, value, trace)
   local key = keys[index]
   local pending = inspect(index, key)
   if action == 'cancel' then return cancelKey(key, pending) end
-  local body = head ~= '' and sentBody(head, value)
-  work = work + #value
+  local start = now
   if action == 'extend' then
-    local current = deadlineOf(key, pending and pending.deadline)
-    if current == -2 and pending then current = pending.deadline end
-    if current < 0 then return NO end
-    return expire(key, pending, current + time, text(current + time), body, value, trace)
+    start = deadlineOf(key, pending and pending.deadline)
+    if start == -2 and pending then start = pending.deadline end
+    if start < 0 then return NO end
   end
-  local deadline, deadlineText = deadlineAt(time)
-  if action == 'expire' then return expire(key, pending, deadline, deadlineText, body, value, trace) end
+  local body = head ~= '' and sentBody(head, value)
+  local write = { key = key, deadline = sentNumber(time, start), body = body, value = value, trace = trace }
+  work = work + #value
+  if action == 'expire' or action == 'extend' then return expire(write, pending) end
   if action == 'setIfAbsent' and (pending or call('EXISTS', key) == 1) then return NO end
-  return set(key, deadline, deadlineText, body, value, trace)
+  return set(write)
 end
 
-for index = done + 1, #keys do
+for index = #results + 1, #keys do
+  local at, isDone, result = firstCall + 5 * (index - 1), true, nil
   -- Nothing is rolled back, so a call may fail the script only if it is the first.
-  local isDone, result = true, nil
   if index == 1 then
     result = carryOut(index, unpack(ARGV, at, at + 4))
   else
     isDone, result = pcall(carryOut, index, unpack(ARGV, at, at + 4))
   end
   if not isDone then break end
-  reply[groupCount + index], at = result, at + 5
+  results[index] = result
   if work > MAX_WORK or serial > 2048 then break end
 end
-for i, g in ipairs(groups) do reply[i] = commit(g) end
-return reply
+local answer = { results, earliest, breaches }
+for i, g in ipairs(groups) do answer[i + 3] = commit(g) end
+return answer

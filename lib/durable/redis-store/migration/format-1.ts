@@ -1,87 +1,127 @@
 import { type Bytes, toArgument, toBytes } from '../../../core/bytes.js';
 import type { ValueBuffer } from '../../../core/events.js';
 import type { Argument } from '../../../redis/command.js';
+import { runScript } from '../bucket-scripts.js';
 import type { Keys } from '../keys.js';
-import type { Field } from './scripts.js';
+import type { Ledger } from '../ledger.js';
+import {
+  DEAD,
+  encodeValue,
+  ID_AT,
+  LENGTH_AT,
+  STATE_AT,
+  UNMATCHED,
+  withHistory,
+} from '../records.js';
+import { type OldField, TAKE } from '../scripts.js';
+import { type Arrival, putEntries } from './moves.js';
 
-// The keys and bytes of format 1, which docs/ledger.md describes.
+// The keys and bytes of format 1, which docs/internals/ledger.md describes.
 
-const PARTS = ['due', 'leases', 'dead', 'fired', 'records'];
+const OLD_PARTS = ['due', 'leases', 'dead', 'fired', 'records'];
 const DELIVERY_HEADER = 15;
-const BODY_AT = 30;
+/** Up to here a record is as in format 2. */
+const BODY_AT = LENGTH_AT;
+const EXPIRED = 2;
 const [HASH] = Buffer.from('h');
 
-type Stage = 'pending' | 'queued' | 'retrying' | 'running' | 'dead' | 'unmatched';
-
-interface OldRecord {
-  id: string;
-  deadline: number;
-  /** Its three values mean the same in format 2. */
-  state: number;
-  value: ValueBuffer;
-}
-
-interface Delivery {
+interface OldDelivery {
   key: Bytes;
-  record: OldRecord;
+  record: Buffer;
   attempts: number;
   losses: number;
   error: string;
 }
 
-/** An entry of format 1, in the terms of format 2. */
-export interface OldEntry extends Delivery {
-  field: Bytes;
-  stage: Stage;
-  /** When it is due, or its lease ends. */
-  time: number;
-}
-
-export function oldBase(keys: Keys, bucket: number): Bytes {
-  return `${keys.base(bucket)}:`;
-}
-
 export function oldSizes(keys: Keys, bucket: number): Argument {
-  return toArgument(`${oldBase(keys, bucket)}size`);
-}
-
-/** In the order that the scripts expect. */
-export function oldGroupKeys(keys: Keys, bucket: number, group: string): Argument[] {
-  const base = oldBase(keys, bucket);
-  return PARTS.map((part) => toArgument(`${base}${group}:${part}`));
+  return toArgument(`${keys.base(bucket)}:size`);
 }
 
 export function oldIndex(keys: Keys, group: string): Argument {
   return toArgument(`${keys.namespace.own}{groups}:${group}:index`);
 }
 
+/**
+ * Moves a group's entries in a bucket to format 2, a batch at each step: those of some of the app's
+ * keys, or all. They are converted here and not in a script, where one large hash would block Redis.
+ */
+export async function* moveFromFormat1(
+  ledger: Ledger,
+  group: string,
+  bucket: number,
+  names: Bytes[] = [],
+) {
+  const { keys, buckets } = ledger;
+  const base = keys.base(bucket);
+  const oldKeys = OLD_PARTS.map((part) => toArgument(`${base}:${group}:${part}`));
+  const args = [toArgument(`${base}:`), ...names.map((name) => keys.user(name))];
+  const call = {
+    bucket,
+    groups: [group],
+    keys: [oldSizes(keys, bucket), ...oldKeys],
+    args,
+    send: buckets.write,
+  };
+  for (;;) {
+    const [hasMore, fields] = await runScript(ledger, TAKE, call);
+    const arrivals = fields.flatMap((field) => convertField(base, field));
+    if (arrivals.length > 0) await putEntries(ledger, group, bucket, arrivals, oldKeys);
+    if (!hasMore) return;
+    yield;
+  }
+}
+
 /** The entries in one field of `records`. Only a lease has several. */
-export function decodeField(base: Bytes, [name, score, content]: Field): OldEntry[] {
+function convertField(base: Bytes, [name, score, content]: OldField): Arrival[] {
   const field = toBytes(name);
-  if (!field.startsWith(base)) {
-    const record = decodeRecord(content);
-    const time = record.deadline;
-    return [
-      { key: field, record, attempts: 0, losses: 0, error: '', field, stage: 'pending', time },
-    ];
+  if (!field.startsWith(`${base}:`)) {
+    const scores: Arrival['scores'] = [content.readDoubleBE(0)];
+    return [{ member: field, ...convertRecord(content), scores, origin: [name, 0, name] }];
   }
   const time = Math.ceil(Number(score.toString()));
-  return decodeDeliveries(content).map((delivery) => {
-    const stage = stageOf(field.slice(base.length), delivery);
-    // Format 1 counted an attempt when it began, and format 2 counts it when it has ended.
-    const attempts = delivery.attempts - Number(stage === 'running');
-    return { ...delivery, attempts, field, stage, time };
+  const [, kind, token] = /^(lease:|dead:|)(.*)$/s.exec(field.slice(base.length + 1))!;
+  const origin: Arrival['origin'] = [
+    name,
+    ['', 'lease:', 'dead:'].indexOf(kind),
+    kind ? toArgument(token) : name,
+  ];
+  return decodeDeliveries(content).map(({ record, ...history }) => {
+    const converted = convertRecord(record);
+    converted.content[STATE_AT] = EXPIRED;
+    const isRetry = history.attempts > 0 && history.losses === 0;
+    let scores: Arrival['scores'] = [time, undefined, isRetry ? time : undefined];
+    if (kind === 'lease:') {
+      scores = [undefined, time];
+      // Format 1 counted an attempt when it began, and format 2 counts it when it has ended.
+      history.attempts--;
+    } else if (kind === 'dead:') {
+      const { min } = token.startsWith('u') ? UNMATCHED : DEAD;
+      scores = [undefined, undefined, min + Math.min(record.readDoubleBE(0), -UNMATCHED.min - 1)];
+      history.losses = 0;
+    }
+    const member = base + record.toString('latin1', ID_AT, BODY_AT);
+    return {
+      member,
+      content: withHistory(converted.content, history),
+      copy: converted.copy,
+      scores,
+      origin,
+    };
   });
 }
 
-function stageOf(name: Bytes, { attempts, losses }: Delivery): Stage {
-  if (name.startsWith('lease:')) return 'running';
-  if (name.startsWith('dead:')) return name.startsWith('dead:u') ? 'unmatched' : 'dead';
-  return attempts > 0 && losses === 0 ? 'retrying' : 'queued';
+function convertRecord(record: Buffer): Pick<Arrival, 'content' | 'copy'> {
+  const value = record.length > BODY_AT ? decodeBody(record.subarray(BODY_AT)) : undefined;
+  const [head, bytes] = encodeValue(value);
+  const isInline = head.length === 1;
+  const parts = value === undefined ? [] : isInline ? [head, bytes] : [head];
+  const body = Buffer.concat(parts.map((part) => Buffer.from(part)));
+  const content = Buffer.concat([record.subarray(0, BODY_AT), Buffer.of(body.length), body]);
+  return { content, copy: isInline ? null : bytes };
 }
 
-function decodeDeliveries(content: Buffer): Delivery[] {
-  const deliveries: Delivery[] = [];
+function decodeDeliveries(content: Buffer): OldDelivery[] {
+  const deliveries: OldDelivery[] = [];
   for (let at = 0; at < content.length;) {
     const keyAt = at + DELIVERY_HEADER;
     const errorAt = keyAt + content.readUInt32BE(at + 9);
@@ -89,7 +129,7 @@ function decodeDeliveries(content: Buffer): Delivery[] {
     const end = recordAt + content.readUInt32BE(at);
     deliveries.push({
       key: content.toString('latin1', keyAt, errorAt),
-      record: decodeRecord(content.subarray(recordAt, end)),
+      record: content.subarray(recordAt, end),
       attempts: content.readUInt32BE(at + 4),
       losses: content[at + 8],
       error: content.toString('utf8', errorAt, recordAt),
@@ -97,15 +137,6 @@ function decodeDeliveries(content: Buffer): Delivery[] {
     at = end;
   }
   return deliveries;
-}
-
-function decodeRecord(record: Buffer): OldRecord {
-  return {
-    id: record.toString('latin1', 9, BODY_AT),
-    deadline: record.readDoubleBE(0),
-    state: record[8],
-    value: record.length > BODY_AT ? decodeBody(record.subarray(BODY_AT)) : undefined,
-  };
 }
 
 function decodeBody(body: Buffer): ValueBuffer {

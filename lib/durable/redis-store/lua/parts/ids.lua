@@ -1,4 +1,3 @@
--- ARGV[1] is a nonce, from which ids are made.
 local serial = 0
 
 local function newId()

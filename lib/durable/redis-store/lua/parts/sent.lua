@@ -6,7 +6,7 @@ local function sentBody(head, value)
   return #head == 1 and head .. value or head
 end
 
--- An allowance is the size up to which a group may grow here or, after a plus, by how much.
-local function limitOf(size, allowance)
-  return string.byte(allowance) == 43 and size + allowance or tonumber(allowance)
+-- A number stands for itself or, after a plus, for that much more than `start`.
+local function sentNumber(sent, start)
+  return string.sub(sent, 1, 1) == '+' and start + sent or tonumber(sent)
 end

@@ -1,59 +1,46 @@
--- Stores converted entries, and deletes what they were read from. Behind the fence a field of
--- format 1 can only go, so whoever deletes it stores its entries, and a second run does nothing.
--- KEYS: after the group's, its five keys of format 1.
--- ARGV: beforeMs; the base of format 1; per entry its field, stage, time, key, id, deadline, state,
--- head, value, attempts, losses and error.
--- Returns the size, the bucket's next time, and the time of its first remaining entry or -1.
---#include states
+-- Stores entries that come from another format or layout. A second run does nothing.
+-- KEYS: for entries of format 1, the group's five keys of that format.
+-- ARGV: beforeMs; per entry its member, content, copy, scores in `due`, `leases` and `aside`; and in
+-- format 1 its field, which of those keys lists it, and its name there. What it lacks is empty.
+--#include entries
 --#include next
---#include sent
---#include remaining
 
-local g, beforeMs, base = groupAt(1), tonumber(ARGV[1]), ARGV[2]
-local oldDue, oldLeases, oldDead, _, oldRecords = unpack(KEYS, 7)
-local isTaken = {}
+local g, isTaken = groupAt(1, ARGV[2]), {}
 open(g, {})
+passOutOfMemory()
 
-local function take(field, stage)
-  if call('HDEL', oldRecords, field) == 0 then return false end
-  if stage == 'running' then
-    call('ZREM', oldLeases, string.sub(field, #base + #'lease:' + 1))
-  elseif stage == 'dead' or stage == 'unmatched' then
-    call('ZREM', oldDead, string.sub(field, #base + #'dead:' + 1))
-  else
-    call('ZREM', oldDue, field)
-  end
-  return true
-end
-
-local function store(stage, time, key, id, deadline, state, head, value, attempts, losses, failure)
-  local e = {
-    member = key, key = key, id = id, deadline = tonumber(deadline), state = tonumber(state),
-    body = sentBody(head, value), trace = '', weight = 0,
-  }
-  -- Only after a loss of data in Redis can the key have a newer entry already.
-  if stage == 'pending' and find(g, key) then
-    if e.deadline >= now then return end
-    stage = 'queued'
-  end
-  replaceCopy(key, '', e.body, value)
-  if stage ~= 'pending' then
-    nameById(g, e)
-    e.state, e.attempts, e.losses, e.failure = EXPIRED, tonumber(attempts), tonumber(losses), failure
-  end
-  if stage == 'dead' or stage == 'unmatched' then
-    return makeDeadLetter(g, e, stage == 'dead' and DEAD or UNMATCHED)
-  end
-  save(g, e)
-  if stage == 'running' then return call('ZADD', g.leases, time, e.member) end
-  if stage == 'retrying' then call('ZADD', g.aside, time, e.member) end
-  schedule(g, e, time)
-end
-
-for at = 3, #ARGV, 12 do
-  local field = ARGV[at]
+-- Behind the fence a field of format 1 can only go, so whoever deletes it stores its entries.
+local function take(field, set, name)
+  if field == '' then return true end
   -- The entries of a lease share one field.
-  isTaken[field] = isTaken[field] or take(field, ARGV[at + 1])
-  if isTaken[field] then store(unpack(ARGV, at + 1, at + 11)) end
+  isTaken[field] = isTaken[field] or call('HDEL', KEYS[#KEYS], field) == 1
+  call('ZREM', KEYS[FIRST_KEY + set], name)
+  return isTaken[field]
 end
-return { commit(g), (nextTime(g, beforeMs)), remaining(7) }
+
+local function store(member, content, copy, due, lease, aside)
+  local e, present = parse(member, content), find(g, member)
+  if present and (present.id == e.id or e.deadline >= now or find(g, BASE .. e.id)) then return end
+  if present then
+    -- The key has a newer entry already, and a deadline that has passed is delivered beside it.
+    e.member = BASE .. e.id
+    keyById(g, e)
+  elseif e.token then
+    call('ZADD', g.aside, scoreOfKey(e.key), e.id)
+  end
+  -- A copy that was lost before stays lost.
+  if copy == '' and copyOf(e.key, e.body) then e.body = '' end
+  replaceCopy(e.key, '', e.body, copy)
+  e.weight = 0
+  save(g, e)
+  if due ~= '' then schedule(g, e, tonumber(due)) end
+  if lease ~= '' then call('ZADD', g.leases, lease, e.member) end
+  if aside ~= '' then call('ZADD', g.aside, aside, e.member) end
+  if not e.token and e.state >= REMINDED then call('ZADD', g.fired, text(e.deadline), e.key) end
+end
+
+for at = 3, #ARGV, 9 do
+  if take(unpack(ARGV, at + 6, at + 8)) then store(unpack(ARGV, at, at + 5)) end
+end
+local size = commit(g)
+return { {}, (nextTime(g)), 0, size }

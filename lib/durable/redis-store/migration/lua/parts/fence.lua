@@ -3,7 +3,6 @@
 -- A fence has to last only until those instances have read the registry again.
 local function fence(key)
   if redis.call('TYPE', key).ok == 'string' then return end
-  -- Out of memory, Redis lets a script grow data only after it has written something.
   redis.call('UNLINK', key)
   redis.call('SET', key, 'migrated', 'PX', '3600000')
 end

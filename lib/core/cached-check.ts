@@ -1,25 +1,29 @@
 import type { Lifetime } from './lifetime.js';
 
 /**
- * Lets callers wait for a check that began just now. While a check is overdue nobody waits, so
- * that a server which has stopped answering holds up nothing else.
+ * Lets callers wait for a check that began recently. While a check is overdue nobody waits, so that
+ * a server which has stopped answering holds up nothing else.
  */
-export class Barrier {
+export class CachedCheck {
   private last = { startedAt: -Infinity, passed: Promise.resolve() };
   private overdue = 0;
+  private hasFailed = false;
 
   constructor(
     private readonly check: () => Promise<unknown>,
-    /** For how long a check also serves later callers. */
-    private readonly trustMs: number,
     private readonly timeoutMs: number,
     private readonly life: Lifetime,
   ) {}
 
-  /** Never rejects. */
-  pass(): Promise<void> {
+  /** Whether the last check has failed, or is overdue. */
+  get isFailing(): boolean {
+    return this.hasFailed || this.overdue > 0;
+  }
+
+  /** A check serves if it began at most that long ago. Never rejects. */
+  pass(maxAgeMs: number): Promise<void> {
     const startedAt = performance.now();
-    if (this.overdue === 0 && startedAt - this.last.startedAt > this.trustMs) {
+    if (this.overdue === 0 && startedAt - this.last.startedAt > maxAgeMs) {
       this.last = { startedAt, passed: this.wait() };
     }
     return this.last.passed;
@@ -27,6 +31,7 @@ export class Barrier {
 
   private async wait(): Promise<void> {
     const ended = Promise.allSettled([this.check()]);
+    void ended.then(([{ status }]) => (this.hasFailed = status === 'rejected'));
     // In two halves, so that a stall of this process is not blamed on the server.
     for (let half = 0; half < 2; half++) {
       if (await this.life.within(this.timeoutMs / 2, ended)) return;
