@@ -1,14 +1,8 @@
 // Ledgers of format 1: those that record.js had the release write, and large ones of the same bytes.
-import { readFileSync } from 'node:fs';
 import slotOf from 'cluster-key-slot';
+import { loadRecording } from '../recordings.js';
 
-export const [PAST, FAR] = [1.7e12, 4e12];
-
-export const SITES = {
-  standalone: { isCluster: false, keyPrefix: '', prefix: 'keyspace:' },
-  cluster: { isCluster: true, keyPrefix: 'shop:', prefix: 'ledger:' },
-  'cluster-one-slot': { isCluster: true, keyPrefix: '{shop}:', prefix: 'keyspace:' },
-};
+export { FAR, PAST, SITES } from '../recordings.js';
 
 export const VALUES = {
   'gone:1': 'unmatched',
@@ -26,53 +20,10 @@ export const VALUES = {
   'order:é': 'thé',
 };
 
-const bytes = (text) => Buffer.from(text, 'latin1');
-const pairsOf = (list) => list.flatMap((item, at) => (at % 2 ? [] : [[item, list[at + 1]]]));
-
-/** Every key of a server or a Cluster, with one character for each byte. */
-export async function readKeys(servers) {
-  const keys = [];
-  for (const { admin } of servers.nodes ?? [servers]) {
-    for (const name of await admin.keysBuffer('*')) {
-      const type = await admin.type(name);
-      const [command, ...args] = {
-        string: ['GET'],
-        list: ['LRANGE', 0, -1],
-        hash: ['HGETALL'],
-        zset: ['ZRANGE', 0, -1, 'WITHSCORES'],
-      }[type];
-      const reply = await admin.callBuffer(command, name, ...args);
-      const items = [reply].flat().map((item) => item.toString('latin1'));
-      const content = type === 'hash' || type === 'zset' ? pairsOf(items) : items;
-      const expires = (await admin.pttl(name)) > 0;
-      keys.push({ name: name.toString('latin1'), type, expires, content });
-    }
-  }
-  return keys.sort((a, b) => (a.name < b.name ? -1 : 1));
-}
-
-/** Loads a recorded ledger. Times near its recording, such as a lease's end, become as near to now. */
-export async function loadLedger(client, site) {
-  const ledger = JSON.parse(readFileSync(new URL(`${site}.json`, import.meta.url), 'utf8'));
-  const age = Date.now() - ledger.recordedAt;
-  const shift = (time) => (Math.abs(time - ledger.recordedAt) < 86_400_000 ? time + age : time);
-  const shiftRecord = (record) => (record.writeDoubleBE(shift(record.readDoubleBE())), record);
-  for (const { name, type, expires, content } of ledger.keys) {
-    const key = bytes(name);
-    for (const item of content) {
-      if (type === 'string') await client.set(key, bytes(item));
-      if (type === 'list') await client.rpush(key, bytes(item));
-      const [field, value] = item;
-      if (type === 'zset') {
-        await client.zadd(key, value === 'inf' ? value : shift(Number(value)), bytes(field));
-      } else if (type === 'hash') {
-        const isRecord = name.endsWith(':records') && field.endsWith(':overdue');
-        await client.hset(key, bytes(field), isRecord ? shiftRecord(bytes(value)) : bytes(value));
-      }
-    }
-    if (expires) await client.pexpireat(key, FAR);
-  }
-  return ledger;
+export function loadLedger(client, site) {
+  return loadRecording(client, new URL(`${site}.json`, import.meta.url), (name, field) =>
+    name.endsWith(':records') && field.endsWith(':overdue') ? 0 : undefined,
+  );
 }
 
 let tags;

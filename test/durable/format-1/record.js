@@ -1,41 +1,11 @@
 // Has release 0.1.0 write the ledgers in this folder, and notes what it says of them.
 // Usage: node test/durable/format-1/record.js FOLDER, where that release is installed and built.
-import { writeFileSync } from 'node:fs';
-import { createRequire } from 'node:module';
-import { resolve } from 'node:path';
-import { cleanup, RedisCluster, RedisServer, until } from '../../support/index.js';
-import { FAR, PAST, readKeys, SITES, VALUES } from './ledgers.js';
+import { readKeys } from '../../support/keys.js';
+import { openRelease } from '../recorder.js';
+import { FAR, PAST, SITES, VALUES } from './ledgers.js';
 
-const load = createRequire(resolve(process.argv[2], 'package.json'));
-load('reflect-metadata');
-const { NestFactory } = load('@nestjs/core');
-const { Cluster } = load('ioredis');
-const old = load('./dist/cjs/index.js');
+const { load, provider, withApp, record } = openRelease(process.argv[2]);
 const { decodeDeliveries } = load('./dist/cjs/durable/records.js');
-
-function provider(patterns, durable, body) {
-  class Handler {
-    handle(event) {
-      return body(event);
-    }
-  }
-  const descriptor = Object.getOwnPropertyDescriptor(Handler.prototype, 'handle');
-  old.OnKeyExpired(patterns, { durable })(Handler.prototype, 'handle', descriptor);
-  return Handler;
-}
-
-async function withApp(options, providers, use) {
-  const imports = [old.KeyspaceNotificationsModule.forRoot(options)];
-  const root = { module: class App {}, imports, providers };
-  const app = await NestFactory.createApplicationContext(root, { logger: false });
-  const groups = app.get(old.DurableGroups);
-  const holds = (counts) =>
-    until(async () => {
-      const stats = await groups.stats('orders');
-      return Object.entries(counts).every(([name, count]) => stats[name] === count);
-    });
-  return use(app.get(old.ExpiringKeys), holds, groups).finally(() => app.close());
-}
 
 async function write(options, client) {
   const [past, far] = [{ at: new Date(PAST) }, { at: new Date(FAR) }];
@@ -93,17 +63,7 @@ function idsOf(keys, keyPrefix) {
   );
 }
 
-for (const [name, { isCluster, keyPrefix, prefix }] of Object.entries(SITES)) {
-  const servers = await (isCluster ? RedisCluster : RedisServer).start();
-  const connection = isCluster
-    ? new Cluster(servers.seeds, { keyPrefix, lazyConnect: true })
-    : { ...servers.connection, keyPrefix };
-  const stats = await write({ connection, prefix }, servers.client({ keyPrefix }));
-  const keys = await readKeys(servers);
-  const ledger = { recordedAt: Date.now(), stats, ids: idsOf(keys, keyPrefix), keys };
-  // Bytes are written as the characters with their numbers.
-  const escape = (char) => `\\u00${char.charCodeAt(0).toString(16)}`;
-  const json = JSON.stringify(ledger).replace(/[\x7f-\xff]/g, escape);
-  writeFileSync(new URL(`${name}.json`, import.meta.url), json);
-  await cleanup();
-}
+await record(SITES, import.meta.url, async (options, client, { servers, keyPrefix }) => {
+  const stats = await write(options, client);
+  return { stats, ids: idsOf(await readKeys(servers), keyPrefix) };
+});
