@@ -120,16 +120,17 @@ export class RedisCluster {
    * Moves slots and their keys with `MIGRATE`, one at a time, and waits until all nodes agree.
    * @param {Iterable<number>} slots
    * @param {RedisServer} target
-   * @param {{ midway?: (slot: number) => unknown }} [options] `midway` is awaited while a slot's
-   *   keys have moved but its owner has not changed.
+   * @param {Record<'begun' | 'midway', (slot: number) => unknown>} [options] Each is optional, and
+   *   awaited while a slot is MIGRATING: `begun` before its keys move, and `midway` afterwards.
    */
-  async moveSlots(slots, target, { midway } = {}) {
+  async moveSlots(slots, target, { begun, midway } = {}) {
     const primaries = await this.primaries();
     for (const slot of slots) {
       const source = await this.ownerOf(slot);
       if (source === target) continue;
       await target.call('CLUSTER', 'SETSLOT', slot, 'IMPORTING', this.#ids.get(source));
       await source.call('CLUSTER', 'SETSLOT', slot, 'MIGRATING', this.#ids.get(target));
+      await begun?.(slot);
       await this.#migrateKeys(slot, source, target);
       await midway?.(slot);
       // The target goes first, so that the slot is never without an owner.
