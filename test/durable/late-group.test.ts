@@ -1,0 +1,34 @@
+import { ExpiringKeys, KeyspaceSubscriber, OnKeyExpired } from '../../lib/index.js';
+import { startApp } from '../support/app.js';
+import { drained, expectOnceEach, handler, NOW, place } from './shop.js';
+import { SITES } from './sites.js';
+
+const EARLY = ['order:{a}1', 'order:{a}2'];
+const LATE = 'order:{a}3';
+
+it.each(Object.entries(SITES))(
+  'gives a group that is registered between two writes the second key, on %s',
+  async (_, start) => {
+    const { module } = await start();
+    const calls = [];
+    const onModuleInit = async (subscriber, keys) => {
+      // On Cluster, a primary's first write changes the registry, so the next one reads it anyway.
+      for (const key of EARLY) await place({ keys }, [key], NOW);
+      const decorator = OnKeyExpired('order:<id>', { durable: { group: 'mails' } });
+      subscriber.register('mail', decorator, (event) => void calls.push(event));
+      await place({ keys }, [LATE], NOW);
+    };
+    const init = {
+      provide: 'init',
+      inject: [KeyspaceSubscriber, ExpiringKeys],
+      useFactory: (subscriber, keys) => ({ onModuleInit: () => onModuleInit(subscriber, keys) }),
+    };
+    const orders = handler();
+
+    const shop = await startApp(module, [init, orders]);
+
+    for (const group of ['orders', 'mails']) await drained(shop, group);
+    expectOnceEach(orders.events, [...EARLY, LATE]);
+    expectOnceEach(calls, [LATE]);
+  },
+);
