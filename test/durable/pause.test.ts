@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { gate } from '../support/gate.js';
 import { RedisServer, TcpProxy, until } from '../support/index.js';
+import { Instance } from '../support/instance.js';
 import { readLedger } from '../support/ledger.js';
 import {
   contentOf,
@@ -33,20 +34,20 @@ function pauseWhileBlocked() {
 }
 
 it('does not start a suspect of a crash that was waiting to run alone', async () => {
-  const [crash, long] = [gate(), gate()];
-  const crashing = await startShop(server, {
-    module: { shutdownTimeoutMs: 1 },
-    body: () => crash.opened,
+  const long = gate();
+  const crashing = await Instance.start({
+    connection: server.url,
     concurrency: 1,
-    leaseMs: 1000,
+    durable: { leaseMs: 1000 },
+    behaviour: { hold: true },
   });
-  await place(crashing, ['order:suspect'], NOW);
-  await crashing.received(1);
+  await crashing.keys('set', 'order:suspect', '', NOW);
+  await until(() => crashing.calls().length > 0, PATIENTLY);
   const body = ({ key }) => key === 'order:long' && long.opened;
   const shop = await startShop(server, { body, attempts: 2, leaseMs: 60_000 });
   await place(shop, ['order:long'], NOW);
   await shop.received(1);
-  await crashing.app.close();
+  await crashing.kill();
   // Its score is raised when it is offered to the worker.
   await until(async () => {
     const [{ entries, due }] = (await readLedger(server))[0].shares;
@@ -61,7 +62,7 @@ it('does not start a suspect of a crash that was waiting to run alone', async ()
   expect(keysOf(shop.events)).toEqual(['order:long']);
   await groups.resume('orders');
   await drained(shop);
-  expect(shop.events.slice(1)).toMatchObject([{ id: crashing.events[0].id, attempt: 2 }]);
+  expect(shop.events.slice(1)).toMatchObject([{ id: crashing.calls()[0].id, attempt: 2 }]);
 });
 
 describe('a worker whose event loop is blocked through pause()', () => {

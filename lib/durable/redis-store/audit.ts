@@ -40,7 +40,7 @@ export class Audit {
     const timeLeft = () => this.auditedAt + intervalMs - performance.now();
     while (!life.ended) {
       try {
-        for (const bucket of [...this.suspects]) {
+        for (const bucket of Array.from(this.suspects)) {
           for (const group of groups) await this.check(group, bucket, undefined, life);
           await this.recount(bucket, life);
           this.suspects.delete(bucket);

@@ -147,7 +147,7 @@ export class Budget {
   }
 
   /** Adds up afresh, since slots change their primary, groups are removed and others make room. */
-  async review(): Promise<void> {
+  async review(isAudited: boolean): Promise<void> {
     this.usages = new Map();
     for (const [group, sizes] of this.sizes) {
       if (!this.ledger.registry.definitions.groups.includes(group)) this.sizes.delete(group);
@@ -155,7 +155,9 @@ export class Budget {
         for (const [bucket, size] of sizes)
           this.add(group, this.ledger.topology.owner(bucket), size);
     }
-    if (this.reportFull() || !this.ledger.keys.isSpread) await this.refresh();
+    // A Cluster's many buckets are read only when needed. An audit reads their sizes too.
+    const isUnknown = this.readAt === -Infinity && !isAudited;
+    if (this.reportFull() || isUnknown || !this.ledger.keys.isSpread) await this.refresh();
   }
 
   /** Gives whether any group has used up its room. */

@@ -88,8 +88,9 @@ export class Registration {
     // The old release is shut out only by an instance that can take its place.
     registry.checkOwn();
     await this.migration.open(timeoutMs);
-    this.isChecked = true;
     if (!registry.hasOwn) await this.announce(timeoutMs);
+    if (!this.isChecked) await ledger.budget.review(this.isWorking).catch(() => undefined);
+    this.isChecked = true;
   }
 
   /** Throws if the ledger was moved or renamed. A primary that is out of reach is not waited for. */
@@ -140,6 +141,10 @@ export class Registration {
     }
   }
 
+  private get isWorking(): boolean {
+    return this.settings.isWorker && this.own.length > 0;
+  }
+
   private async beat(life: Lifetime, events: RegistrationEvents): Promise<void> {
     const { registry, buckets, budget } = this.ledger;
     await registry.read(0);
@@ -148,7 +153,7 @@ export class Registration {
     await this.askServers();
     if (this.own.length > 0 && !life.ended) await this.register(events);
     buckets.surveyReplicas();
-    budget.review().catch((error: unknown) => this.ledger.failed(error));
+    budget.review(this.isWorking).catch((error: unknown) => this.ledger.failed(error));
     events.beat();
     this.unattended = await findUnattended(this.ledger);
   }

@@ -27,6 +27,7 @@ interface Update {
 export class SlotIndex implements BucketIndex {
   readonly steps = 3;
   private readonly unsent = new Map<Primary | undefined, Update[]>();
+  private readonly visited = new Set<string>();
   /** Per group, about how many due members a due slot has. */
   private readonly densities = new Map<string, number>();
 
@@ -65,7 +66,9 @@ export class SlotIndex implements BucketIndex {
     const count = Math.ceil(limit / (this.densities.get(group) ?? 1));
     const taken = await run([0, beforeMs, count, HOLD_MS]);
     const [next, cutOff, wasLost, due] = taken;
-    if (wasLost) this.lost();
+    // The audit at boot builds a part that this worker has never seen.
+    if (wasLost && this.visited.has(`${group} ${home}`)) this.lost();
+    this.visited.add(`${group} ${home}`);
     visit.wakeAt(timeOf(next));
     if (due.length === 0 || !(await visit.mayClaim())) return;
 

@@ -32,8 +32,8 @@ export async function checkLayout(ledger: Ledger): Promise<void> {
     );
   };
   const hasStrays = async (group: string) => {
-    const { value = [] } = await straysIn(ledger, old.ledger, group, old.buckets[0]).next();
-    return value.length > 0;
+    const first = await straysIn(ledger, old.ledger, group, old.buckets[0]).next();
+    return !first.done && first.value.length > 0;
   };
   await Promise.all(registry.definitions.groups.map(check));
 }

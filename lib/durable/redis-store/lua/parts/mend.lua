@@ -15,7 +15,7 @@ local function mendWithoutRecord(g, member, due, lease)
   breach()
   call('ZREM', g.leases, member)
   local deadline = due or now - 1
-  local e = { member = member, key = member, deadline = deadline, state = ALIVE, id = newId(), body = '', trace = '' }
+  local e = { member = member, key = member, deadline = deadline, state = IN_DOUBT, id = newId(), body = '', trace = '' }
   save(g, e)
   schedule(g, e, deadline)
 end
