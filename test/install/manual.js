@@ -14,6 +14,16 @@ export function installArguments(nest, tarball) {
 
 export const healthController = () => codeWith(/class HealthController/, pageNames());
 
+/** The README's app, on the server at that URL. */
+export function readmeExample(url) {
+  const code = codeWith(/NestFactory/, ['README.md']);
+  const [address, ...others] = code.match(/redis:\/\/[^']+/g) ?? [];
+  if (!address || others.length > 0) throw new Error("The README's example must name one server.");
+  return code.replace(address, url);
+}
+
+export const readmeOutput = () => /it prints `(.+?)`/.exec(readPage('README.md').prose)[1];
+
 function codeWith(pattern, pages) {
   const blocks = pages.flatMap((name) => readPage(name).blocks);
   const block = blocks.find(({ code }) => pattern.test(code));

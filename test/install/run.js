@@ -1,16 +1,19 @@
 // Installs the package as a user would, outside the checkout, and uses it on a real server.
+// Usage: run.js [folders]. Each folder has a `node` for the apps to run on. By default, this one.
 import { spawnSync } from 'node:child_process';
 import { cpSync, existsSync, writeFileSync } from 'node:fs';
-import { join, relative } from 'node:path';
+import { delimiter, dirname, join, relative } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { pack } from '../../scripts/pack.js';
 import { root } from '../../scripts/paths.js';
 import { cleanup, onCleanup, RedisServer } from '../support/index.js';
 import { makeTempFolder } from '../support/temp-folder.js';
 import { checkReadmeLinks, healthController, installArguments, PACKAGE } from './manual.js';
+import { runReadmeExample, writeReadmeExample } from './readme.js';
 
 const NOT_IN_A_CLONE = ['.cache', '.git', 'dist', 'node_modules'];
-const TIMEOUT_MS = 300_000;
+const TIMEOUT_MS = 600_000;
+const NODES = process.argv.length > 2 ? process.argv.slice(2) : [dirname(process.execPath)];
 
 const scratch = makeTempFolder();
 onCleanup(() => scratch.remove());
@@ -37,14 +40,27 @@ function npm(app, ...args) {
   run(app, ['npm', ...args, '--include=dev', '--no-audit', '--no-fund', '--loglevel=error']);
 }
 
+async function onEachNode(check) {
+  const { PATH } = process.env;
+  for (const folder of NODES) {
+    process.env.PATH = folder + delimiter + PATH;
+    run(scratch.path, ['node', '--version']);
+    await check();
+  }
+  process.env.PATH = PATH;
+}
+
 async function runOnServer(cwd, command) {
   const server = await RedisServer.start();
   run(cwd, command, { REDIS_URL: server.url });
   await server.stop();
 }
 
-async function runScripts(app, ...scripts) {
-  for (const script of scripts) await runOnServer(app, ['npm', 'run', '--silent', script]);
+const script = (name) => ['npm', 'run', '--silent', name];
+
+async function buildAndStart(app) {
+  run(app, script('build'));
+  await onEachNode(() => runOnServer(app, script('start')));
 }
 
 /** The bundle runs from a folder with no packages, so it must hold all that it needs. */
@@ -54,18 +70,35 @@ async function runBundled(app) {
   }
   const folder = join(scratch.path, 'bundle');
   run(app, ['node', 'bundle.js', folder]);
-  await runOnServer(folder, ['node', 'main.js']);
+  await onEachNode(() => runOnServer(folder, ['node', 'main.js']));
 }
 
 /** Starts the app, and then steers the group that it has registered. An unknown one would fail. */
 async function runAppAndCommand(app) {
   const server = await RedisServer.start();
   const env = { REDIS_URL: server.url };
-  run(app, ['npm', 'run', '--silent', 'start'], env);
+  run(app, script('start'), env);
   for (const words of ['pause close-orders', 'status', 'resume close-orders']) {
     run(app, ['npm', 'exec', '--no', '--', PACKAGE, ...words.split(' ')], env);
   }
   await server.stop();
+}
+
+async function checkApp(app) {
+  run(app, ['npm', 'ls', '--depth=0', '--omit=dev']);
+  const readmeServer = await RedisServer.start();
+  writeReadmeExample(app, readmeServer);
+  run(app, script('build'));
+  await onEachNode(async () => {
+    await runReadmeExample(app);
+    await runOnServer(app, ['node', 'dist/stop-in-backlog.js']);
+    await runOnServer(app, script('test'));
+    await runAppAndCommand(app);
+    for (const first of ['app', 'library']) {
+      await runOnServer(app, ['node', 'mixed/app.mjs', first]);
+    }
+  });
+  await readmeServer.stop();
 }
 
 /** A repository of the working tree, so that changes count before they are committed. */
@@ -85,20 +118,17 @@ try {
   const [esm, cjs] = ['nest-12-esm', 'nest-11-cjs'].map(createApp);
   for (const [nest, app] of Object.entries({ 11: cjs, 12: esm })) {
     npm(app, ...installArguments(nest, tarball));
-    await runScripts(app, 'build', 'test');
-    await runAppAndCommand(app);
-    for (const first of ['app', 'library'])
-      await runOnServer(app, ['node', 'mixed/app.mjs', first]);
+    await checkApp(app);
   }
   checkReadmeLinks(esm);
   await runBundled(cjs);
 
   npm(cjs, 'install', 'ioredis@5.11.1');
-  await runScripts(cjs, 'build', 'start');
+  await buildAndStart(cjs);
 
   npm(esm, 'uninstall', PACKAGE);
   npm(esm, 'install', createRepository());
-  await runScripts(esm, 'build', 'start');
+  await buildAndStart(esm);
   console.log('PASS');
 } finally {
   await cleanup();
