@@ -1,6 +1,6 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { startApp } from '../support/app.js';
-import { RedisServer, toArgs, until } from '../support/index.js';
+import { inTime, RedisServer, toArgs, until } from '../support/index.js';
 import { Instance } from '../support/instance.js';
 import {
   bringForward,
@@ -77,14 +77,17 @@ describe('200 orders', () => {
     ['a crash, with AOF', { appendonly: 'yes', appendfsync: 'always' }, (server) => server.kill()],
     ['a clean stop, with RDB', {}, (server) => server.shutdown({ save: true })],
   ])('survive Redis being down at the deadline: %s', async (_, config, stop) => {
-    const server = await RedisServer.start({ args: toArgs(config) });
-    const shops = await three(() => startShop(server));
-    await place(shops[0], ORDERS, LATER);
-    const at = new Date(Date.now() + 1000);
-    await bringForward(shops[0], ORDERS, { at });
+    const { server, shops, at } = await inTime(1000, async (ms) => {
+      const server = await RedisServer.start({ args: toArgs(config) });
+      const shops = await three(() => startShop(server));
+      await place(shops[0], ORDERS, LATER);
+      const at = new Date(Date.now() + ms);
+      await bringForward(shops[0], ORDERS, { at });
+      await stop(server);
+      return Date.now() < at.getTime() && { server, shops, at };
+    });
 
-    await stop(server);
-    await until(() => Date.now() > at.getTime());
+    await until(() => Date.now() > at.getTime(), PATIENTLY);
     await server.restart();
 
     expectOnceEach(await finish(server, shops), ORDERS);
@@ -186,7 +189,9 @@ describe('200 orders', () => {
     const shops = await three(() => startShop(server));
     const other = server.client();
 
-    await Promise.all(ORDERS.map((key) => other.set(key, contentOf(key), 'EX', 2)));
+    await Promise.all(ORDERS.map((key) => other.set(key, contentOf(key), 'EX', 3600)));
+    await holds(shops[0], { scheduled: 200 });
+    await Promise.all(ORDERS.map((key) => other.pexpire(key, 50)));
     await until(() => eventsOf(shops).length >= 200, PATIENTLY);
 
     expectOnceEach(await finish(server, shops), ORDERS);

@@ -1,7 +1,7 @@
 // Released ledgers look like this. If a change breaks this test, it needs a new format number.
 import slotOf from 'cluster-key-slot';
 import { shell } from '../cli/shell.js';
-import { RedisCluster, RedisSentinelSet, RedisServer, until } from '../support/index.js';
+import { RedisCluster, RedisSentinelSet, RedisServer, TcpProxy, until } from '../support/index.js';
 import { Instance } from '../support/instance.js';
 import { FAR, idAt, loadLedger, PAST, SITES, VALUES, writePending } from './format-1/ledgers.js';
 import {
@@ -219,7 +219,8 @@ describe('the migration', () => {
       ...(index < dueCount && { deadline: PAST + index }),
     });
     await writePending(server.admin, count, entryAt, { watch: false });
-    const options = { connection: server.url, durable: { watch: false } };
+    // Through this process, so that the migration cannot run to its end between two looks.
+    const options = { connection: (await TcpProxy.start(server)).url, durable: { watch: false } };
     const first = new Instance({ ...options, module: { workers: false } });
     await until(async () => (await server.call('ZCARD', OLD_DUE)) < count, {
       ...PATIENTLY,

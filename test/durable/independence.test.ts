@@ -85,7 +85,7 @@ it('serves one group while the suspect of a crash runs in another', async () => 
   await dying.kill();
   const { open, body } = gate();
   const [stuck, carts] = [
-    handler({ ...durable, body }),
+    handler({ attempts: durable.attempts, body }),
     handler({ group: 'carts', pattern: 'cart:*' }),
   ];
   const app = await startApp({ connection: server.url }, [stuck, carts]);

@@ -35,7 +35,7 @@ it('ends each call at writeTimeoutMs in a stall, and says whether it may have ru
     })),
   );
   // It waits its turn behind the cancel(), which is never sent.
-  expect(await keys.expire('order:1', LATER)).toBe(true);
+  expect(await until(async () => [await keys.expire('order:1', LATER)])).toEqual([true]);
   expect(await server.call('GET', 'order:1')).toBe('sent');
 });
 
@@ -43,7 +43,7 @@ it('ends each call at writeTimeoutMs in a stall, and says whether it may have ru
   it('ends a call that steers a group at writeTimeoutMs', async () => {
     const server = await RedisServer.start();
     const { groups } = await startShop(server, { module: { writeTimeoutMs: 500 } });
-    await groups.stats('orders');
+    await until(() => groups.stats('orders'));
 
     await server.call('CLIENT', 'PAUSE', 60_000, 'WRITE');
 

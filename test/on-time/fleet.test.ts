@@ -1,10 +1,11 @@
 // The server expires nothing by itself, so each event shows that the module read the key.
 import { OnKeyExpired } from '../../lib/index.js';
 import { recorder, startApp } from '../support/app.js';
-import { fillKeys, until } from '../support/index.js';
+import { fillKeys, inTime, until } from '../support/index.js';
 import { callsOf, startLazyServer } from '../support/lazy-server.js';
 
 const OTHERS = 100_000;
+const PATIENT = { timeoutMs: 30_000 };
 
 async function startFleet(server, size, options = {}) {
   const start = async () => {
@@ -14,28 +15,42 @@ async function startFleet(server, size, options = {}) {
   return Promise.all(Array.from({ length: size }, start));
 }
 
-it('lets one of several instances scan at full pace, which serves them all', async () => {
-  const server = await startLazyServer();
-  await fillKeys(server.admin, OTHERS);
-  await fillKeys(server.admin, 50, { prefix: 'order:', ttlMs: 3000 });
-  const fleet = await startFleet(server, 6);
+/** Runs the steps on a server with 50 orders among many other keys, before any order is due. */
+function beforeOrdersAreDue(steps) {
+  return inTime(3000, async (ttlMs) => {
+    const server = await startLazyServer();
+    await fillKeys(server.admin, OTHERS);
+    const dueAt = Date.now() + ttlMs;
+    await fillKeys(server.admin, 50, { prefix: 'order:', ttlMs });
+    const isLate = () => Date.now() >= dueAt;
+    const result = await steps(server, isLate);
+    return !isLate() && { server, ...result };
+  });
+}
 
-  await until(() => fleet.some(({ status }) => status().deadlines === 50));
+it('lets one of several instances scan at full pace, which serves them all', async () => {
+  const { server, fleet } = await beforeOrdersAreDue(async (server, isLate) => {
+    const fleet = await startFleet(server, 6);
+    await until(() => isLate() || fleet.some(({ status }) => status().deadlines === 50), PATIENT);
+    return { fleet };
+  });
+
   // A whole scan takes 40 calls.
   expect(await callsOf(server, 'scan')).toBeLessThan(150);
-  await Promise.all(fleet.map(({ expiries }) => expiries.received(50)));
-  await until(() => fleet.every(({ status }) => !status().scanning));
+  await Promise.all(fleet.map(({ expiries }) => expiries.received(50, PATIENT)));
+  await until(() => fleet.every(({ status }) => !status().scanning), PATIENT);
 });
 
 it('stays on time for old keys when the instance that scanned them stops', async () => {
-  const server = await startLazyServer();
-  await fillKeys(server.admin, OTHERS);
-  await fillKeys(server.admin, 50, { prefix: 'order:', ttlMs: 3000 });
-  const [first] = await startFleet(server, 1);
-  await until(() => !first.status().scanning);
-  const [second] = await startFleet(server, 1);
-  await first.app.close();
-  await second.expiries.received(50);
+  const { server, second } = await beforeOrdersAreDue(async (server) => {
+    const [first] = await startFleet(server, 1);
+    await until(() => !first.status().scanning, PATIENT);
+    const [second] = await startFleet(server, 1);
+    await first.app.close();
+    return { second };
+  });
+
+  await second.expiries.received(50, PATIENT);
   expect(await server.call('DBSIZE')).toBe(OTHERS);
 });
 

@@ -73,7 +73,8 @@ describe.each(FAULTS)('a server that answers %s', (reply, fault) => {
 
   it('still serves plain handlers', async () => {
     const server = await startServer();
-    await server.call('SET', 'order:1', 1, 'PX', 1500);
+    await server.call('DEBUG', 'SET-ACTIVE-EXPIRE', 0);
+    await server.call('SET', 'order:1', 1, 'PX', 1);
     await fault.begin(server);
     const handler = orders();
     const { status } = await startApp({ connection: server.url }, [handler]);

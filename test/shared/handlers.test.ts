@@ -4,6 +4,7 @@ import { hurry } from '../support/hurry.js';
 import {
   ALL_CHANNELS,
   fillKeys,
+  inTime,
   RedisServer,
   serverVersion,
   TcpProxy,
@@ -93,22 +94,25 @@ test('what else is published on the group’s channel is ignored', async () => {
 });
 
 test('keys that fell due in an outage are not read before the group hears again', async () => {
-  const own = await RedisServer.start();
-  await own.call('DEBUG', 'SET-ACTIVE-EXPIRE', 0);
   // Stands for a network on which a round trip outlasts a timer's tick.
   const rewrite = (reply) => {
     if (reply.includes('subscribe'))
       Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 5);
     return reply;
   };
-  const proxy = await TcpProxy.start(own, { rewrite });
-  const [one, every] = [{ shared }, {}].map((options) => recorder(OnKeyExpired('f:*', options)));
-  const { status } = await startApp({ connection: proxy.url }, [one, every]);
-  await own.call('SET', 'f:1', 1, 'PX', 500);
-  const dueAt = Date.now() + 500;
-  await until(() => status().deadlines === 1);
-  proxy.refuse();
-  proxy.cut();
+  const { own, proxy, one, every, dueAt } = await inTime(500, async (ttlMs) => {
+    const own = await RedisServer.start();
+    await own.call('DEBUG', 'SET-ACTIVE-EXPIRE', 0);
+    const proxy = await TcpProxy.start(own, { rewrite });
+    const [one, every] = [{ shared }, {}].map((options) => recorder(OnKeyExpired('f:*', options)));
+    const { status } = await startApp({ connection: proxy.url }, [one, every]);
+    const dueAt = Date.now() + ttlMs;
+    await own.admin.multi().set('f:1', 1).pexpireat('f:1', dueAt).exec();
+    await until(() => status().deadlines === 1 || Date.now() >= dueAt);
+    proxy.refuse();
+    proxy.cut();
+    return Date.now() < dueAt && { own, proxy, one, every, dueAt };
+  });
   await until(() => Date.now() > dueAt);
   await proxy.accept();
 

@@ -98,11 +98,14 @@ describeWorlds(['memory', 'standalone', 'Cluster'], (start) => {
     const [past, ahead] = [new Date(now - 5000), new Date(now + HOUR_MS)];
     await keys.set('order:scheduled', '', { at: ahead });
     for (const id of ['dead', 'retrying']) await keys.set(`order:${id}`, '', { at: past });
-    await world.reach(() => has(groups, 'orders', { scheduled: 2, retrying: 1, dead: 1 }));
+    const failed = { scheduled: 2, retrying: 1, dead: 1, paused: false };
+    await world.reach(() => has(groups, 'orders', failed));
     await keys.set('order:running', '', { at: past });
     await orders.received(3);
+    // Or the worker might claim ahead, if its calls so far were quicker than a round trip.
+    await groups.pause('orders');
     await keys.set('order:due', '', { at: past });
-    const counts = { scheduled: 2, retrying: 1, due: 1, running: 1, dead: 1, paused: false };
+    const counts = { ...failed, due: 1, running: 1, paused: true };
     await until(() => has(groups, 'orders', counts));
 
     const entry = (state, attempts, expiresAt, nextAt?, error?) => {

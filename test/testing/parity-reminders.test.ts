@@ -1,4 +1,5 @@
 import { RetryLater, UnrecoverableError } from '../../lib/index.js';
+import { inTime } from '../support/index.js';
 import { durable, fail, has, HOUR, HOUR_MS, MINUTE_MS, NOW, reminder } from './handlers.js';
 import { describeWorlds } from './worlds.js';
 
@@ -113,14 +114,18 @@ describeWorlds(['memory', 'standalone', 'Cluster'], (start) => {
   });
 
   test('a retry that would come after the deadline is dropped and counted', async () => {
-    const reminders = reminder({ backoffMs: HOUR_MS }, ({ key }) => {
-      throw key === 'order:1' ? new Error('no luck') : new RetryLater(HOUR_MS);
-    });
-    const { keys, groups, ...world } = await start([reminders]);
+    const { reminders, world } = await inTime(1500, async (ttlMs) => {
+      const group = `remind-${ttlMs}`;
+      const reminders = reminder({ group, backoffMs: HOUR_MS }, ({ key }) => {
+        throw key === 'order:1' ? new Error('no luck') : new RetryLater(HOUR_MS);
+      });
+      const { keys, groups, ...world } = await start([reminders]);
 
-    for (const id of [1, 2]) await keys.set(`order:${id}`, '', { ttlMs: 1500 });
-    await world.pass(1500);
-    await world.reach(() => has(groups, 'remind'));
+      for (const id of [1, 2]) await keys.set(`order:${id}`, '', { ttlMs });
+      await world.pass(ttlMs);
+      await world.reach(() => has(groups, group));
+      return reminders.events.length >= 2 && { reminders, world };
+    });
 
     expect(reminders.events).toHaveLength(2);
     expect(world.errors()).toMatchObject([{ isFinal: true }]);

@@ -33,7 +33,15 @@ test.each([
     await Promise.all(free.map((key) => shop.keys.set(key, key, SOON)));
     expect(await shop.keys.get(paid)).toMatchObject({ value: paid });
     expect(await shop.keys.cancel(paid)).toBe(true);
-    await owners.get(theirs).call('SET', theirs, theirs, 'PX', 500);
+    const owner = owners.get(theirs);
+    await owner.call('SET', theirs, theirs, 'EX', 3600);
+    await until(async () => {
+      const ledgers = await owner.call('KEYS', 'keyspace:*/orders/records');
+      return (await Promise.all(ledgers.map((key) => owner.call('HEXISTS', key, theirs)))).includes(
+        1,
+      );
+    });
+    await owner.call('PEXPIRE', theirs, 50);
     await shop.received(free.length + 1);
     expect(await Promise.all(stuck)).toEqual(held.map(() => 'OUTCOME_UNKNOWN'));
   } finally {
