@@ -4,6 +4,8 @@ const NODE_FLAGS = ['--experimental-vm-modules', '--disable-warning=Experimental
   (flag) => process.allowedNodeEnvironmentFlags.has(flag),
 );
 
-export function runJest(args, env) {
-  return run(process.execPath, [...NODE_FLAGS, 'node_modules/jest/bin/jest.js', ...args], env);
+/** A `PATH` in `env` chooses the Node. */
+export function runJest(args, env, cwd) {
+  const node = env.PATH ? 'node' : process.execPath;
+  return run(node, [...NODE_FLAGS, 'node_modules/jest/bin/jest.js', ...args], env, cwd);
 }

@@ -1,10 +1,10 @@
 import { spawnSync } from 'node:child_process';
 import { root } from './paths.js';
 
-/** Runs a command in the checkout, on this terminal, and gives its exit code. */
-export function run(command, args, env = {}) {
+/** Runs a command on this terminal, by default in the checkout, and gives its exit code. */
+export function run(command, args, env = {}, cwd = root) {
   const { status, error } = spawnSync(command, args, {
-    cwd: root,
+    cwd,
     stdio: 'inherit',
     env: { ...process.env, ...env },
   });

@@ -1,6 +1,7 @@
 // Usage: npm run test:matrix -- [runs, such as 6.2, valkey-9.1 or ioredis] [jest arguments]
 import { runJest } from './jest.js';
 import { main } from './process.js';
+import { summarize } from './results.js';
 import { unpackFromConda } from './server/conda.js';
 import { findServer } from './server/find.js';
 import { setUpPackage } from './set-up.js';
@@ -52,10 +53,7 @@ main(() => {
 
   const results = (chosen.length > 0 ? chosen : [...SERVERS, OLDEST_IOREDIS]).map((run) => {
     console.error(`\n=== ${run} ===`);
-    return { run, passed: passes(run, jestArgs) };
+    return { name: run, passed: passes(run, jestArgs) };
   });
-
-  console.error();
-  for (const { run, passed } of results) console.error(`${passed ? 'PASS' : 'FAIL'} ${run}`);
-  return results.every(({ passed }) => passed) ? 0 : 1;
+  return summarize(results);
 });
