@@ -1,5 +1,8 @@
 /** One client's connection through a `TcpProxy`. */
 export class ProxyLink {
+  /** Whether the client has asked for a subscription. It cannot be told through TLS. */
+  isSubscriber = false;
+
   #client;
   #server;
   #frozen;
@@ -19,6 +22,7 @@ export class ProxyLink {
     this.closed = Promise.all([client, server].map(closeOf));
 
     void this.#forward(client, server, (request) => {
+      this.isSubscriber ||= /^p?subscribe\r$/im.test(request.toString('latin1'));
       this.#replyDropped ??= claimDrop(request);
       return request;
     });

@@ -74,6 +74,15 @@ export class TcpProxy {
     for (const link of this.#links) link.freeze();
   }
 
+  /**
+   * As `freeze()`, for the current links of one kind only.
+   * @param {'subscribers' | 'commands'} kind
+   */
+  freezeOnly(kind) {
+    for (const link of this.#links)
+      if (link.isSubscriber === (kind === 'subscribers')) link.freeze();
+  }
+
   /** Forwards again, starting with what was held back. */
   thaw() {
     this.#freezeNewLinks = false;
