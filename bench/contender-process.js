@@ -1,4 +1,5 @@
 // One contender in a process of its own, so that its CPU time and heap are its alone.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { CONCURRENCY, deadlineOf } from './orders.js';
 import { Tally } from './tally.js';
 
@@ -23,9 +24,15 @@ async function forEachOrder(plan, call) {
   return performance.now() - startedAt;
 }
 
+function waitFor(time) {
+  if (Date.now() > time) throw new Error('The contender was loaded too late to boot in time');
+  return sleep(time - Date.now());
+}
+
 const commands = {
   async start(name, options) {
     const { start } = await import(`./contenders/${name}.js`);
+    if (options.bootAt) await waitFor(options.bootAt);
     tally.start();
     contender = await start(options, tally);
   },

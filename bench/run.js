@@ -1,4 +1,6 @@
 import { cleanup } from '../test/support/index.js';
+import { bootBacklog, fleet, FLEET_WORDS } from './fleet/run.js';
+import { CONTENDERS } from './grid/cases.js';
 import { report } from './grid/report.js';
 import { grid, GRID_WORDS } from './grid/run.js';
 import { MACHINE } from './machine.js';
@@ -17,10 +19,11 @@ import { hashes, sessions, takeOvers } from './measures/watching.js';
 import { memory, oneCaller } from './measures/writes.js';
 import { SCALE, WORDS } from './settings.js';
 
-const HEADLINE = { grid, lateness, memory, cpu };
+const HEADLINE = { fleet, grid, lateness, memory, cpu };
 const MEASURES = {
   ...HEADLINE,
   report,
+  'boot-backlog': bootBacklog,
   'cluster-lateness': clusterLateness,
   reminders,
   unannounced,
@@ -53,14 +56,20 @@ const MEASURES = {
   steady,
 };
 
-const asked = WORDS.filter((word) => !(WORDS.includes('grid') && GRID_WORDS.includes(word)));
+/** The words that pick a part of a measure. */
+const PARTS = { fleet: FLEET_WORDS, 'boot-backlog': CONTENDERS, grid: GRID_WORDS };
+
+const parts = Object.entries(PARTS).flatMap(([name, words]) => (WORDS.includes(name) ? words : []));
+const asked = WORDS.filter((word) => !parts.includes(word));
 const names = asked.includes('all') ? Object.keys(MEASURES) : asked;
 const unknown = names.find((name) => !Object.hasOwn(MEASURES, name));
 if (unknown) {
   console.error(
     `No measure is named "${unknown}". Name all, or ${Object.keys(MEASURES).join(', ')}.`,
   );
-  console.error(`To run a part of the grid, add to "grid" any of ${GRID_WORDS.join(', ')}.`);
+  for (const [name, words] of Object.entries(PARTS)) {
+    console.error(`To run a part of "${name}", add any of ${words.join(', ')}.`);
+  }
   process.exit(1);
 }
 

@@ -54,7 +54,7 @@ async function orderSchema() {
 
 /** The built package in a Nest app, with its defaults. */
 export async function start(options, tally) {
-  const { connection, seeds, workers, bytes, around, waitForReplicas } = options;
+  const { connection, seeds, keyPrefix, workers, bytes, around, waitForReplicas } = options;
   class Handlers {}
   decoratorsFor(options, options.schema && (await orderSchema())).forEach((decorate, n) => {
     const handle = handlerFor(options, tally);
@@ -65,7 +65,7 @@ export async function start(options, tally) {
 
   class App {}
   const keyspaceModule = keyspace.KeyspaceNotificationsModule.forRoot({
-    connection: seeds ? new Cluster(seeds, { lazyConnect: true }) : connection,
+    connection: seeds ? new Cluster(seeds, { lazyConnect: true, keyPrefix }) : connection,
     workers,
     ...(around && { around: (_call, next) => next() }),
     ...(waitForReplicas === false && { waitForReplicas }),

@@ -4,7 +4,7 @@ import { medians, print } from '../figures.js';
 import { MACHINE } from '../machine.js';
 import { HOUR_MS, pendingPlan } from '../orders.js';
 import { serverCpuMs } from '../server.js';
-import { ROUNDS, scaled, WORDS } from '../settings.js';
+import { chosen, ROUNDS, scaled } from '../settings.js';
 import { slowLink } from '../slow-link.js';
 import { CELLS, CONTENDERS, ROWS, targetOf } from './cases.js';
 import { find, saveResults } from './results.js';
@@ -15,12 +15,6 @@ const ORDERS = scaled(20_000);
 const SERIES = [['schedule', 'move', 'cancel'], ['bulk'], ['drain']];
 
 export const GRID_WORDS = [...Object.keys(ROWS), ...Object.keys(CELLS), ...CONTENDERS];
-
-/** Those that the command line names, or else all. */
-function chosen(names) {
-  const named = names.filter((name) => WORDS.includes(name));
-  return named.length > 0 ? named : names;
-}
 
 /** Gives its figures under names such as `move rate`. Writes have a worker in their process. */
 const trial = (name, row, cells) => async (servers) => {
