@@ -38,8 +38,9 @@ export class Fleet {
     return this.#all.flatMap((instance) => instance.calls());
   }
 
-  /** Leaves at least one instance at work. */
+  /** Leaves at least one instance at work. A boot looks for the damage that no script meets. */
   async recover() {
+    if (this.#plan.losesKeys) await this.downtime({});
     if (this.#up.length === 0) await this.start({});
   }
 

@@ -4,6 +4,7 @@
 // a deadline had passed by then, or whether a call with a lost reply took effect. The model keeps
 // a "world" for every possibility that fits the replies. The handler's calls must fit one of them.
 // A slow machine only widens the intervals, which makes more worlds and never a false alarm.
+import { isDamaged, judgeDamaged } from './damage.js';
 import { endDeadlines, explainsReminders, noteDeadline, noteReading } from './reminders.js';
 import { isValueOf, textOf } from './values.js';
 
@@ -26,7 +27,8 @@ import { isValueOf, textOf } from './values.js';
  * @property {boolean} isAlwaysHeard Every instance listened from the first step to the last call.
  * @property {number} horizon The run has waited for all deadlines before this time.
  * @property {Span[]} [evictions] When Redis evicted every key that had a TTL.
- * @property {boolean} [losesWrites] A failover may have lost what was not acknowledged.
+ * @property {boolean} [losesWrites] Redis may have lost what no caller had been promised.
+ * @property {import('./damage.js').Damage[]} [damages]
  * @property {boolean} [maySlip] Redis may have postponed the story's deadlines.
  * @property {number} [beforeMs] Of a group of reminders.
  */
@@ -294,6 +296,7 @@ function judgeAttempts(calls, rules) {
  * @returns {string | undefined}
  */
 export function judge(keys, steps, calls, rules) {
+  if (isDamaged(steps, rules)) return judgeDamaged(keys, steps, calls, rules);
   let worlds = [Object.fromEntries(keys.map((name) => [name, newKey()]))];
   for (const step of steps) {
     worlds = takeStep(worlds, step, rules);

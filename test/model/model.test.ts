@@ -87,6 +87,26 @@ test.each([
   expect(judge(['k'], steps, calls, EVICTING) === undefined).toBe(isAllowed);
 });
 
+const damaged = (from, to, losesEntries) => ({
+  ...FAULTY,
+  losesWrites: true,
+  damages: [{ span: { from, to }, losesEntries }],
+});
+const mended = { ...call, id: 'b', value: undefined };
+
+test.each([
+  [true, 'the loss of a write in the tail', damaged(0, 10, true), []],
+  [true, 'a repeat of a call in the tail', damaged(90, 110, true), [call, call]],
+  [true, 'a mended entry', damaged(0, 10, true), [mended]],
+  [false, 'the loss of a write before the tail', damaged(90, 110, true), []],
+  [false, 'a repeat under a new id after the tail', damaged(90, 110, true), [call, mended]],
+  [false, 'the loss of an entry that has its record', damaged(0, 10, false), []],
+  [false, 'an empty value for a missing copy', damaged(0, 10, false), [{ ...call, value: '' }]],
+  [false, 'an early call', damaged(0, 10, true), [{ ...mended, startedAt: 99 }]],
+])('with damage, the model says %s to %s', (isAllowed, _name, rules, calls) => {
+  expect(judge(['k'], [set], calls, rules) === undefined).toBe(isAllowed);
+});
+
 const REMINDING = { ...CALM, beforeMs: 3000 };
 const setAt = (time, deadline) => step('set', [time], true, 'one', deadline);
 const reminded = (id, expiredAt, startedAt) => ({ ...call, id, expiredAt, startedAt });

@@ -26,7 +26,13 @@ export const KINDS = {
   pressure: ['evict', 'evict', 'evict', 'fill', 'fill', 'kill', 'start', 'blackout', 'crashServer'],
   cluster: [...PROCESS_FAULTS, 'killLinks', 'failover', 'killPrimary', 'reshard', 'reshard'],
   lagging: ['stallReplica', 'stallReplica', 'loseUnreplicated'],
+  amnesia: ['loseTail', 'loseTail', 'loseTail', 'kill', 'start'],
+  damage: ['deleteLedgerKeys', 'deleteLedgerKeys', 'deleteLedgerKeys', 'pauseGroup'],
+  migrating: ['holdSlots'],
 };
+
+/** Nothing keeps Redis from losing the writes of other clients, so these kinds have none. */
+const LOSSY = ['lagging', 'amnesia', 'damage'];
 
 /** Mulberry32. */
 function randomFrom(seed) {
@@ -44,21 +50,27 @@ function randomFrom(seed) {
 /**
  * @param {keyof typeof KINDS} kind
  * @param {number} seed Even: other clients write too. Odd: a second group has `watch: false`.
+ *   `amnesia` and `damage` run on Cluster if it is even.
  * @param {string[]} [events] By default, a dozen drawn from the kind's.
  */
 export function planRun(kind, seed, events) {
   const { between, pick } = randomFrom(seed);
-  const behaviour = () => ({ delayMs: pick([0, 5, 40]), failAttempts: pick([0, 0, 1, 2]) });
+  // Some calls must outlast a crash of Redis, or the renewal of their lease.
+  const delays = { amnesia: [5, 40, 200], migrating: [200] }[kind] ?? [0, 5, 40];
+  const behaviour = () => ({ delayMs: pick(delays), failAttempts: pick([0, 0, 1, 2]) });
   const drawn = Array.from({ length: 12 }, () => pick(KINDS[kind]));
-  // Nothing keeps a failover from losing the writes of other clients.
-  const hasOtherClient = seed % 2 === 0 && kind !== 'lagging';
+  const isEven = seed % 2 === 0;
+  const hasOtherClient = isEven && !LOSSY.includes(kind);
+  const hasReplicas = kind === 'cluster' || kind === 'lagging';
   return {
     kind,
     seed,
     isAlwaysHeard: kind === 'calm',
     isFaultless: kind === 'calm' || kind === 'deploys',
-    isCluster: kind === 'cluster' || kind === 'lagging',
-    losesWrites: kind === 'lagging',
+    isCluster: hasReplicas || kind === 'migrating' || (isEven && LOSSY.includes(kind)),
+    hasReplicas,
+    losesWrites: kind === 'lagging' || kind === 'amnesia',
+    losesKeys: kind === 'damage',
     groups: [
       { group: 'watching', watch: true },
       { group: 'remind', watch: true, beforeMs: BEFORE_MS },
@@ -112,6 +124,7 @@ function planStory(kind, seed, index, hasOtherClient) {
   });
   // Redis itself may postpone a deadline. MIGRATE passes a TTL on as a duration, and so does the
   // replication of Redis 6.2 for other clients' commands.
-  const maySlip = kind === 'cluster' && (isShared || MOVING_TAGS.includes(tag));
+  const movesSlots = kind === 'cluster' || kind === 'migrating';
+  const maySlip = (movesSlots && MOVING_TAGS.includes(tag)) || (kind === 'cluster' && isShared);
   return { keys, maySlip, steps };
 }

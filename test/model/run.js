@@ -1,5 +1,7 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { until } from '../support/index.js';
+import { breachesOf } from '../support/invariants.js';
+import { excessTraffic } from '../support/traffic.js';
 import { Fleet } from './fleet.js';
 import { compareWithRecord, leftovers, unfinished } from './ledger.js';
 import { judge } from './model.js';
@@ -15,24 +17,33 @@ const STORIES_AT_ONCE = 24;
  * @param {{ graceMs?: number }} [options] For how long calls may trail a ledger that looks drained.
  */
 export async function run(plan, { graceMs = 20_000 } = {}) {
-  const site = await Site.start(plan.isCluster);
+  const site = await Site.start(plan);
   const fleet = await Fleet.start(site, plan);
-  const rules = { ...plan, evictions: site.evictions, horizon: (await site.now()) + RUN_MS };
+  const { evictions, damages, servers } = site;
+  const rules = { ...plan, evictions, damages, horizon: (await site.now()) + RUN_MS };
   const stories = await play(plan, site, fleet);
   await fleet.recover();
 
   const keys = stories.flatMap((story) => story.keys);
   const violations = () => judgeAll(stories, fleet.calls(), rules);
+  // An entry may refer to a copy that was deleted, for as long as nobody needs it.
+  const breaches = (checksCopies) => () => breachesOf(servers, { checksCopies });
+  const traffic = async () => [await excessTraffic(servers)].filter(Boolean);
   const checks = [
     () => eventually('Not adopted', () => unadopted(keys, site, plan), PATIENCE_MS),
     () => eventually('Not drained', () => unfinished(site, rules.horizon), PATIENCE_MS),
     () => eventually('Broken promise', violations, graceMs),
+    () => eventually('Broken invariant', breaches(!plan.losesKeys), graceMs),
     () => cancelAll(keys, fleet),
     () => eventually('Left in Redis', () => leftovers(site, rules.horizon), graceMs),
+    () => eventually('Broken invariant', breaches(true), graceMs),
+    () => eventually('Not quiet', traffic, PATIENCE_MS),
     () => eventually('Broken promise', violations, graceMs),
   ];
   let problems = [];
   for (const check of checks) if (problems.length === 0) problems = await check();
+  // A breach is often the cause of what was found first.
+  if (problems.length > 0) problems.push(...(await breaches(true)()));
 
   const steps = stories.flatMap((story) => story.history);
   const size = {
@@ -80,7 +91,8 @@ async function eventually(label, find, timeoutMs) {
 }
 
 /** P4. The record of a key that was deleted unheard may stay: in doubt, it is delivered. */
-async function unadopted(keys, site, { isAlwaysHeard }) {
+async function unadopted(keys, site, { isAlwaysHeard, losesKeys }) {
+  if (losesKeys) return [];
   const states = await Promise.all(keys.map((key) => compareWithRecord(site, key)));
   const isBehind = ({ exists, agrees, isKept }) => !agrees && !isKept && (exists || isAlwaysHeard);
   return keys.filter((_, index) => isBehind(states[index]));
@@ -120,7 +132,7 @@ function judgeAll(stories, calls, rules) {
   return problems;
 }
 
-function timeline(steps, calls, { evictions }) {
+function timeline(steps, calls, { evictions, damages }) {
   const start = steps[0]?.ran.from ?? 0;
   const span = ({ from, to }) => `${from - start}..${to - start}`;
   return [
@@ -129,6 +141,7 @@ function timeline(steps, calls, { evictions }) {
       return `  ${span(ran)} ${words.filter(Boolean).join(' ')}: ${result}`;
     }),
     ...evictions.map((ran) => `  ${span(ran)} eviction`),
+    ...damages.map((damage) => `  ${damage.span.to - start} ${damage.what}`),
     ...calls.map(
       ({ startedAt, key, value, expiredAt, id, attempt, outcome }) =>
         `  ${startedAt - start} call for ${key} ${JSON.stringify(value)?.replaceAll(' ', '')}, expired at ` +

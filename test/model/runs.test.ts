@@ -15,6 +15,9 @@ function shortPlans() {
     planRun('pressure', 8, ['evict', 'fill', 'evict', 'blackout', 'evict']),
     planRun('lagging', 3, ['stallReplica', 'loseUnreplicated']),
     planRun('cluster', 6, ['reshard', 'failover', 'kill', 'reshard', 'killLinks']),
+    planRun('amnesia', 5, ['loseTail', 'loseTail', 'loseTail']),
+    planRun('damage', 131, Array(4).fill('deleteLedgerKeys')),
+    planRun('migrating', 9, ['holdSlots', 'holdSlots', 'holdSlots']),
   ];
 }
 

@@ -1,34 +1,41 @@
+import { readdirSync, statSync, truncateSync } from 'node:fs';
+import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import slotOf from 'cluster-key-slot';
 import { caughtUp, RedisCluster, RedisServer, toArgs, until } from '../support/index.js';
+import { deleteKeys } from '../support/keys.js';
 import { MOVING_TAGS } from './plan.js';
 
 const CLIENT_NAME = 'model';
 const NOT_RUN = /^(MOVED|ASK|TRYAGAIN|CLUSTERDOWN|LOADING|READONLY|UNBLOCKED) /;
 export const PATIENCE_MS = 60_000;
 const MB = 2 ** 20;
+const LEDGER_PARTS = ['records', 'values', 'due', 'leases', 'records', 'aside', 'fired', 'index'];
 
 /** The Redis of a run, standalone or Cluster: plain access to it, and what can befall it. */
 export class Site {
   /** @type {import('./model.js').Span[]} When Redis evicted every key that had a TTL. */
   evictions = [];
+  /** @type {import('./damage.js').Damage[]} */
+  damages = [];
   #clients = new Map();
   #owners = new Map();
 
-  static async start(isCluster) {
-    if (isCluster) {
-      // Only the run's own events change roles, however slow the machine is.
-      const cluster = await RedisCluster.start({ replicas: 1, nodeTimeoutMs: PATIENCE_MS });
-      return new Site(cluster.nodes, cluster);
-    }
+  static async start({ isCluster, hasReplicas }) {
     // Every acknowledged write has reached the kernel, and so outlives the process.
-    const args = toArgs({ appendonly: 'yes', appendfsync: 'no' });
-    return new Site([await RedisServer.start({ args })]);
+    const aof = { appendonly: 'yes', appendfsync: 'no', 'auto-aof-rewrite-percentage': 0 };
+    const args = hasReplicas ? [] : toArgs(aof);
+    if (!isCluster) return new Site([await RedisServer.start({ args })]);
+    // Only the run's own events change roles, however slow the machine is.
+    const options = { args, replicas: Number(hasReplicas), nodeTimeoutMs: PATIENCE_MS };
+    const cluster = await RedisCluster.start(options);
+    return new Site(cluster.nodes, cluster);
   }
 
   constructor(nodes, cluster) {
     this.nodes = nodes;
     this.cluster = cluster;
+    this.servers = cluster ?? nodes[0];
   }
 
   /** The server's clock, in whole milliseconds. */
@@ -71,6 +78,41 @@ export class Site {
     await this.nodes[0].kill();
     await pause(lastsMs);
     await this.nodes[0].restart();
+  }
+
+  /** A server crashes, and comes back without its last writes, confirmed or not. */
+  async loseTail({ choice, lastsMs }) {
+    const node = choose(this.nodes, choice);
+    const names = readdirSync(node.dir, { recursive: true });
+    const file = join(
+      node.dir,
+      names.find((name) => name.endsWith('.aof')),
+    );
+    const from = await this.now();
+    const { size } = statSync(file);
+    await pause(lastsMs / 2);
+    await node.kill();
+    // The servers go by this machine's clock.
+    this.damages.push({ what: 'lost tail', span: { from, to: Date.now() }, losesEntries: true });
+    truncateSync(file, size);
+    await node.restart();
+    await this.cluster?.settled();
+  }
+
+  /** Somebody deletes one kind of key in every bucket: of all groups, or of one. */
+  async deleteLedgerKeys({ choice }) {
+    const part = choose(LEDGER_PARTS, choice);
+    const group = choose(['*', 'watching', 'remind', 'blind'], choice >> 3);
+    // These match every bucket's tag, and not the registry's.
+    const patterns =
+      part === 'values' ? ['{?}', '{??}', '{???}', '{????}'] : [`*/${group}/${part}`];
+    for (const pattern of patterns) await deleteKeys(this.servers, `keyspace:${pattern}`);
+    const span = { from: 0, to: await this.now() };
+    this.damages.push({
+      what: `deletion of ${group}/${part}`,
+      span,
+      losesEntries: part === 'records',
+    });
   }
 
   async evict() {
@@ -153,6 +195,15 @@ export class Site {
     const target = choose(await this.cluster.primaries(), choice >> 4);
     const slots = tags.map((tag) => slotOf(tag));
     await this.cluster.moveSlots(slots, target, { midway: () => pause(lastsMs / 8) });
+  }
+
+  /** Many slots stay MIGRATING with all their keys, and then with none. */
+  async holdSlots({ choice, lastsMs }) {
+    const target = choose(await this.cluster.primaries(), choice);
+    const holds = { begun: () => pause(200 + lastsMs), midway: () => pause(lastsMs / 8) };
+    await Promise.all(
+      MOVING_TAGS.map((tag) => this.cluster.moveSlots([slotOf(tag)], target, holds)),
+    );
   }
 
   async #replace(primary, replica) {
