@@ -8,6 +8,19 @@ const READS = {
   zset: ['ZRANGE', 0, -1, 'WITHSCORES'],
 };
 
+/** Before Redis 7 a deadline is exact only if the clock stands still while the TTL is read. */
+const DEADLINE = `
+local function now()
+  local time = redis.call('TIME')
+  return time[1] * 1000 + math.floor(time[2] / 1000)
+end
+while true do
+  local before, ttl = now(), redis.call('PTTL', KEYS[1])
+  if ttl < 0 then return false end
+  if redis.REDIS_VERSION_NUM then return redis.call('PEXPIRETIME', KEYS[1]) end
+  if now() == before then return before + ttl end
+end`;
+
 export const bytes = (text) => Buffer.from(text, 'latin1');
 const pairsOf = (list) => list.flatMap((item, at) => (at % 2 ? [] : [[item, list[at + 1]]]));
 
@@ -57,14 +70,6 @@ async function readKey(admin, name) {
   const reply = await admin.callBuffer(command, name, ...args);
   const items = [reply ?? []].flat(2).map((item) => item.toString('latin1'));
   const content = type === 'hash' || type === 'zset' ? pairsOf(items) : items;
-  const expiresAt = await deadlineOf(admin, name);
+  const expiresAt = await admin.eval(DEADLINE, 1, name);
   return { name: name.toString('latin1'), type, content, ...(expiresAt && { expiresAt }) };
-}
-
-async function deadlineOf(admin, name) {
-  const ttl = await admin.pttl(name);
-  if (ttl < 0) return undefined;
-  // Before Redis 7 it cannot be read exactly.
-  const estimate = Date.now() + ttl;
-  return admin.pexpiretime(name).catch(() => estimate);
 }
