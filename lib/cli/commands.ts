@@ -1,5 +1,5 @@
 import { toBytes } from '../core/bytes.js';
-import { MAX_PAGE_SIZE, type Progress } from '../core/durable.js';
+import { MAX_PAGE_SIZE, type OnProgress } from '../core/durable.js';
 import { KeyspaceError, show } from '../core/errors.js';
 import { noGroups, noSuchGroup } from '../core/group-errors.js';
 import { entryState, pageSize, parse } from '../core/validation.js';
@@ -18,7 +18,7 @@ export interface Command {
 interface Context {
   engine: RedisEngine;
   options: Options;
-  progress: Progress;
+  progress: OnProgress;
 }
 
 interface Result {

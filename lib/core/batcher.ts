@@ -6,27 +6,35 @@ export class Batcher<Item> {
   private readonly waiters = new Denque<{ count: number; resolve: () => void }>();
   private pushed = 0;
   private flushedCount = 0;
+  private isRunning = false;
 
   constructor(
     private readonly limit: number,
     /** Must not reject. */
     private readonly flush: (items: Item[]) => Promise<void>,
-    private readonly onIdle?: () => void,
   ) {}
 
   push(item: Item): void {
     this.items.push(item);
-    if (this.pushed++ === this.flushedCount) process.nextTick(() => void this.run());
+    this.pushed++;
+    if (!this.isRunning) process.nextTick(() => void this.run());
+    this.isRunning = true;
+  }
+
+  /** Gives up the items whose flush has not begun. */
+  clear(): void {
+    this.flushedCount += this.items.length;
+    this.items.clear();
   }
 
   /** Resolves when all that was pushed so far has been flushed. */
   async flushed(): Promise<void> {
-    if (this.flushedCount === this.pushed) return;
+    if (!this.isRunning) return;
     await new Promise<void>((resolve) => this.waiters.push({ count: this.pushed, resolve }));
   }
 
   private async run(): Promise<void> {
-    while (this.flushedCount < this.pushed) {
+    do {
       const length = Math.min(this.limit, this.items.length);
       const batch: Item[] = [];
       while (batch.length < length) batch.push(this.items.shift()!);
@@ -35,8 +43,8 @@ export class Batcher<Item> {
       while ((this.waiters.peekFront()?.count ?? Infinity) <= this.flushedCount) {
         this.waiters.shift()!.resolve();
       }
-    }
-    this.onIdle?.();
+    } while (this.items.length > 0);
+    this.isRunning = false;
   }
 }
 

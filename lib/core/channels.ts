@@ -1,3 +1,4 @@
+import { markGlob } from '../notifications/marks.js';
 import type { Bytes } from './bytes.js';
 import { DEADLINE_EVENTS, REMOVALS } from './event-types.js';
 import type { ChannelKind } from './flags.js';
@@ -28,6 +29,8 @@ export class ChannelPlan {
   constructor(
     readonly interests: readonly Interest[],
     private readonly keyPrefix: Bytes,
+    /** Set if groups watch: how the module's own keys begin, and the database that has them. */
+    private readonly marks?: { ownPrefix: Bytes; db: number },
   ) {
     this.dbs = [...new Set(interests.flatMap(({ dbs }) => dbs))];
     this.wantsFields = interests.some(({ named }) => named.includes('hexpired'));
@@ -58,6 +61,16 @@ export class ChannelPlan {
       this.of(db).some(({ onTime }) => onTime)
         ? [...DEADLINE_EVENTS, ...REMOVALS].map((type) => eventChannel(db, type))
         : [],
+    );
+  }
+
+  /** The further `K` channels of the ledger's marks. Without them, its own writes are read again. */
+  markChannels(): Channels {
+    const { ownPrefix = '', db: own } = this.marks ?? {};
+    const isHeard = (db: number) =>
+      this.prefixes(db).some((prefix) => ownPrefix.startsWith(prefix));
+    return this.each('psubscribe', (db) =>
+      db === own && !isHeard(db) ? [keyChannel(db, markGlob(ownPrefix))] : [],
     );
   }
 

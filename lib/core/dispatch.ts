@@ -2,7 +2,6 @@ import type { Bytes } from './bytes.js';
 import type { DurableExpiry, DurableReminder, KeyEvent, KeyspaceGap } from './events.js';
 import type { Interest } from './interest.js';
 import type { Message } from './messages.js';
-import type { Turn } from './turn.js';
 
 /** One call of a handler, as `around` sees it. */
 export interface HandlerCall {
@@ -15,11 +14,19 @@ export interface HandlerCall {
 /** Wraps a call. `next()` runs the handler; what this function returns or throws is the outcome. */
 export type Around = (call: HandlerCall, next: () => Promise<unknown>) => unknown;
 
+/** This instance's right to handle one event on behalf of a group. */
+export interface Permit {
+  /** Call it just before the work starts. False means that the event is no longer this one's. */
+  begin(): boolean;
+  /** The work is over, well or badly, and no other instance has to redo it. */
+  end(): void;
+}
+
 /** A handler that gets only the events which its group has left to this instance. */
 export interface SharedHandler {
   group: string;
   interests: readonly Interest[];
-  take(message: Message, turn?: Turn): void;
+  take(message: Message, permit?: Permit): void;
 }
 
 /** How the events of keys get from the engine to the app's handlers. No method throws. */

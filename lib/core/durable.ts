@@ -200,7 +200,7 @@ export interface EntryQuery {
 export type ListedEntry = GroupEntry & Partial<Pick<PendingKey, 'value' | 'valueBuffer'>>;
 
 /** Told how many entries a long operation has dealt with so far. */
-export type Progress = (count: number) => void;
+export type OnProgress = (count: number) => void;
 
 /** What `DurableGroups` and the command do. All but `list` and `remove` reject an unknown group. */
 export interface GroupAdmin {
@@ -208,9 +208,9 @@ export interface GroupAdmin {
   stats(group: string): Promise<GroupStats>;
   entries(group: string, query: EntryQuery): Promise<{ items: ListedEntry[]; cursor?: string }>;
   deadLetters(group: string, limit: number, cursor?: string): Promise<DeadLetterPage>;
-  retry(group: string, id?: string, progress?: Progress): Promise<number>;
-  replay(group: string, id?: string, progress?: Progress): Promise<number>;
-  discard(group: string, id?: string, progress?: Progress): Promise<number>;
+  retry(group: string, id?: string, progress?: OnProgress): Promise<number>;
+  replay(group: string, id?: string, progress?: OnProgress): Promise<number>;
+  discard(group: string, id?: string, progress?: OnProgress): Promise<number>;
   pause(group: string): Promise<void>;
   resume(group: string): Promise<void>;
   remove(group: string): Promise<boolean>;

@@ -30,7 +30,7 @@ export class Gaps {
   }
 
   /** If the source's gap is open, it lasts at least until the promise has resolved. */
-  prolong(source: unknown, until: Promise<void>): void {
+  prolong(source: unknown, until: Promise<unknown>): void {
     if (!this.sources.has(source)) return;
     this.sources.add(until);
     void until.then(() => this.close(until));

@@ -2,11 +2,24 @@ import { type Bytes, toText } from './bytes.js';
 import { EVENT_TYPES, isWellFormed } from './event-types.js';
 import type { ChannelKind } from './flags.js';
 
+/** Whether a `del` is real. One that is `unproven` is passed on, but cancels nothing. */
+export type Verdict = 'real' | 'unproven' | 'false';
+
+/** What the ledger knows of the events that one of its scripts has caused. */
+export interface Mark {
+  /** The groups that have them recorded. */
+  groups: string[];
+  /** If a key is about to fall due: a time of the server's before which none does. */
+  dueAt: number | undefined;
+}
+
 export interface Message {
   db: number;
   type: string;
   key: Bytes;
   fields?: string[];
+  mark?: Mark;
+  verdict?: Verdict;
 }
 
 /** An event as a channel carries it, with its key as the server names it. */
@@ -33,7 +46,15 @@ export function parseMessage(channel: Buffer, payload: Buffer): Notification | u
   const type = isByKey ? readType(payload, 0) : readType(channel, at);
   if (type === undefined) return undefined;
   const key = isByKey ? channel.toString('latin1', at) : payload.toString('latin1');
-  return { kind: isByKey ? 'K' : 'E', db, type, key, fields: undefined };
+  return {
+    kind: isByKey ? 'K' : 'E',
+    db,
+    type,
+    key,
+    fields: undefined,
+    mark: undefined,
+    verdict: undefined,
+  };
 }
 
 /** Comparing a few bytes costs less than making a string, and then hashing it in every look-up. */

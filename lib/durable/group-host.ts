@@ -1,32 +1,28 @@
-import type { Bytes } from '../core/bytes.js';
 import { detach } from '../core/context.js';
-import { type DurableHandler, isWatchedEvent } from '../core/durable.js';
+import type { DurableHandler } from '../core/durable.js';
 import type { QueueStatus } from '../core/keyspace-status.js';
 import type { Lifetime } from '../core/lifetime.js';
 import { type MemoryBudget, Quota } from '../core/memory-budget.js';
 import type { Namespace } from '../core/namespace.js';
-import { PatternIndex } from '../core/pattern-index.js';
 import type { Status } from '../core/status.js';
-import type { NodeSubscriber } from '../notifications/node-subscriber.js';
-import type { Reader } from '../notifications/sharing/reading.js';
 import type { Topology } from '../redis/topology.js';
-import { Following } from './redis-store/following.js';
+import { Reconciler } from './redis-store/reconciler.js';
 import { RedisStore, type RedisStoreSettings } from './redis-store/redis-store.js';
-import { GroupWatch } from './watch/watch.js';
+import type { WatcherContext } from './watch/watcher.js';
 import { startWorkers, type Worker } from './worker/worker.js';
 
-/** For how long a shutdown waits for each of its last words with Redis. */
-const LAST_WORDS_MS = 1000;
 /** Keys that are passed over make one gap, until none has been for a second, or for ten at most. */
 const OVERFLOW_MS = { quiet: 1000, longest: 10_000 };
-/** The parts of the memory budget that the groups which watch divide among them. */
-const SHARES = { hints: 1 / 4, rereads: 1 / 8 };
+/** The part of the memory budget for keys whose reading is put off. */
+const THROTTLE_SHARE = 1 / 8;
 
-export interface GroupHostSettings extends Omit<RedisStoreSettings, 'watchOf'> {
+export interface GroupHostSettings extends Omit<RedisStoreSettings, 'watcherOf'> {
   db: number;
   /** Ends when no more work may be claimed. */
   intake: Lifetime;
   memory: MemoryBudget;
+  /** Called every few seconds. */
+  beat(): void;
 }
 
 /** Runs this process's durable groups on the ledger in Redis: their watching and their workers. */
@@ -34,27 +30,29 @@ export class GroupHost {
   readonly store: RedisStore;
   /** Ends when running work is given up. */
   private readonly life: Lifetime;
-  private readonly watches = new Map<string, GroupWatch>();
-  private readonly watchIndex = new PatternIndex<GroupWatch>();
   private markReady = () => {};
+  /** Resolves once the groups are registered, or at the end. */
+  readonly ready = new Promise<void>((resolve) => (this.markReady = resolve));
+  /** For each group that this process watches, what its watchers share. */
+  watching: WatcherContext[] = [];
   private handlers: readonly DurableHandler[] = [];
   private workers: Worker[] = [];
   private droppedAt: number | undefined;
 
   constructor(
     private readonly topology: Topology,
-    private readonly namespace: Namespace,
+    readonly namespace: Namespace,
     private readonly status: Status,
     private readonly settings: GroupHostSettings,
   ) {
     this.life = topology.life.child();
-    const watchOf = (group: string) => this.watches.get(group);
-    this.store = new RedisStore(topology, namespace, { ...settings, watchOf });
+    topology.life.onEnd(this.markReady);
+    const watcherOf = (group: string, bucket: number) => {
+      const { peers = [] } = this.watching.find(({ handler }) => handler.group === group) ?? {};
+      return [...peers].find(({ primary }) => primary === topology.owner(bucket));
+    };
+    this.store = new RedisStore(topology, namespace, { ...settings, watcherOf });
     topology.on('connected', () => this.hurry());
-  }
-
-  get readers(): Reader[] {
-    return [...this.watches.values()];
   }
 
   get unattended(): string[] {
@@ -67,28 +65,31 @@ export class GroupHost {
 
   /** From here on no event is missed, though nothing is written before `start()`. */
   prepare(handlers: readonly DurableHandler[]): void {
-    const { topology, namespace, store, life, settings } = this;
-    const ready = new Promise<void>((resolve) => (this.markReady = resolve));
-    life.onEnd(this.markReady);
+    const { store, topology, ready, settings } = this;
+    const shared = {
+      ready,
+      life: topology.life,
+      budget: settings.memory,
+      throttleQuota: new Quota(settings.memory, THROTTLE_SHARE),
+      dropped: (count: number) => this.dropped(count),
+      failed: (error: unknown) => store.ledger.failed(error),
+    };
     this.handlers = handlers;
-    const dropped = (count: number) => this.dropped(count);
-    const failed = (error: unknown) => store.ledger.failed(error);
-    const watching = settings.isWorker ? handlers.filter(({ watch }) => watch) : [];
-    const quotaOf = (share: number) => new Quota(settings.memory, share / watching.length);
-    for (const handler of watching) {
-      const quotas = { hints: quotaOf(SHARES.hints), rereads: quotaOf(SHARES.rereads) };
-      const context = { topology, namespace, ready, life, quotas, dropped, failed };
-      const watch = new GroupWatch(handler, new Following(store, handler), context);
-      this.watches.set(handler.group, watch);
-      this.watchIndex.add(handler.patterns, watch);
-    }
+    this.watching = handlers
+      .filter(({ watch }) => watch && settings.isWorker)
+      .map((handler) => ({
+        ...shared,
+        handler,
+        reconciler: new Reconciler(store, handler),
+        peers: new Set(),
+      }));
   }
 
   /** Registers the groups and starts their workers. A second call does nothing. */
   start(): void {
     void this.store.registration.run(this.settings.intake, {
       ready: () => this.startWorkers(),
-      beat: () => this.watches.forEach((watch) => void watch.review()),
+      beat: () => this.settings.beat(),
     });
   }
 
@@ -96,21 +97,6 @@ export class GroupHost {
   hurry(): void {
     this.store.registration.hurry();
     this.store.audit.request();
-  }
-
-  hear(subscriber: NodeSubscriber, type: string, key: Bytes): void {
-    if (this.watches.size === 0 || !isWatchedEvent(type)) return;
-    for (const { target } of this.watchIndex.find(key)) target.hear(subscriber, type, key);
-  }
-
-  resume(subscriber: NodeSubscriber, period: Lifetime): void {
-    for (const watch of this.watches.values()) watch.resume(subscriber, period);
-  }
-
-  /** Acts on the events so far. It needs the subscribers, to tell a deletion from an expiry. */
-  async stopWatching(): Promise<void> {
-    const flushes = [...this.watches.values()].map((watch) => watch.flushed());
-    await this.life.within(LAST_WORDS_MS, Promise.all(flushes));
   }
 
   /** Call it once the intake has ended. */
@@ -122,7 +108,7 @@ export class GroupHost {
   async abandon(): Promise<void> {
     this.life.end();
     const told = this.store.ledger.registry.deregister().catch(() => undefined);
-    await this.topology.life.within(LAST_WORDS_MS, Promise.all([told, this.drained()]));
+    await Promise.all([told, this.drained()]);
   }
 
   private startWorkers(): void {

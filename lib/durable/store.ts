@@ -5,7 +5,7 @@ import type {
   EntryState,
   GroupStats,
   KeyStore,
-  Progress,
+  OnProgress,
 } from '../core/durable.js';
 import type { ValueBuffer } from '../core/events.js';
 import type { Lifetime } from '../core/lifetime.js';
@@ -97,7 +97,7 @@ export type SteerAction = 'run' | 'discard';
 export interface Selection {
   states: readonly ('retrying' | 'dead')[];
   id?: string;
-  progress?: Progress;
+  progress?: OnProgress;
 }
 
 /** The ledger: what durable groups keep. Redis holds it, or memory in an app's tests. */

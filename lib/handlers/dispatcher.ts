@@ -123,10 +123,10 @@ function deliver(matches: Matches, key: Bytes, event: KeyEvent): void {
 }
 
 function sharedHandler(group: string, interests: Interest[], queue: HandlerQueue): SharedHandler {
-  const take: SharedHandler['take'] = (message, turn) => {
+  const take: SharedHandler['take'] = (message, permit) => {
     const { db, type, key, fields } = message;
     const params = matchEvent(interests, message);
-    if (params) queue.push(key, { ...keyEvent(db, type, key, fields), params }, turn);
+    if (params) queue.push(key, { ...keyEvent(db, type, key, fields), params }, permit);
   };
   return { group, interests, take };
 }

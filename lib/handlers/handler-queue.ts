@@ -1,10 +1,10 @@
 import Denque from 'denque';
 import type { Bytes } from '../core/bytes.js';
+import type { Permit } from '../core/dispatch.js';
 import type { HashFieldExpiredEvent, KeyEvent, KeyspaceGap } from '../core/events.js';
 import type { QueueStatus } from '../core/keyspace-status.js';
 import { type CallLimits, type RunningCall, RunningCalls } from '../core/running-calls.js';
 import type { Status } from '../core/status.js';
-import type { Turn } from '../core/turn.js';
 import type { Invoker } from './invoker.js';
 
 export interface Handler extends CallLimits {
@@ -24,7 +24,7 @@ export interface QueueOwner {
 
 interface Call extends RunningCall {
   event: KeyEvent | KeyspaceGap;
-  turn: Turn | undefined;
+  permit: Permit | undefined;
 }
 
 /** An event object, its Buffer and its place in a queue, besides its key and fields. */
@@ -62,8 +62,8 @@ export class HandlerQueue {
     return { handler: this.handler.name, waiting: this.waiting, running: this.running.size };
   }
 
-  push(key: Bytes, event: Call['event'], turn?: Turn): void {
-    const call = { key, event, turn, controller: undefined };
+  push(key: Bytes, event: Call['event'], permit?: Permit): void {
+    const call = { key, event, permit, controller: undefined };
     const { size } = this.busyKeys;
     const isFree = size === 0 || (size < this.handler.concurrency && !this.busyKeys.has(key));
     if (isFree && !this.isCalling) {
@@ -88,7 +88,7 @@ export class HandlerQueue {
       for (; freed < bytes && queue.length > 0; events++) {
         const dropped = queue.pop()!;
         freed += bytesOf(dropped);
-        if (isFinal) dropped.turn?.end();
+        if (isFinal) dropped.permit?.end();
       }
     }
     this.count(-events, -freed);
@@ -97,7 +97,7 @@ export class HandlerQueue {
 
   /** Gives whether the call runs on. One that returns no promise has ended, and leaves no trace. */
   private call(call: Call, behind: Denque<Call> | undefined): boolean {
-    if (call.turn?.begin() === false) return false;
+    if (call.permit?.begin() === false) return false;
     this.isCalling = true;
     try {
       const outcome = this.owner.invoker.handler(this.handler, call.event, call);
@@ -110,7 +110,7 @@ export class HandlerQueue {
     } finally {
       this.isCalling = false;
     }
-    call.turn?.end();
+    call.permit?.end();
     return false;
   }
 
@@ -132,8 +132,8 @@ export class HandlerQueue {
     this.owner.status.fail({ handler, error, event, isFinal: true }, group);
   }
 
-  private finish({ key, turn }: Call): void {
-    turn?.end();
+  private finish({ key, permit }: Call): void {
+    permit?.end();
     const behind = this.waiting > 0 ? this.busyKeys.get(key) : undefined;
     this.busyKeys.delete(key);
     while (behind?.length && !this.start(behind.shift()!, behind));

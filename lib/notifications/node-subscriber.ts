@@ -1,20 +1,33 @@
 import type { Bytes } from '../core/bytes.js';
-import type { ChannelPlan } from '../core/channels.js';
+import { CachedCheck } from '../core/cached-check.js';
+import { type ChannelPlan, CONTROL_CHANNEL } from '../core/channels.js';
 import { ignoreRefusal, isTransient, KeyspaceError, show } from '../core/errors.js';
 import type { GapReason } from '../core/events.js';
 import { type Lifetime, reconnectDelay } from '../core/lifetime.js';
+import type { MemoryBudget } from '../core/memory-budget.js';
 import type { Message } from '../core/messages.js';
 import type { Namespace } from '../core/namespace.js';
 import type { SetProblems, Status } from '../core/status.js';
 import type { Connection } from '../redis/connection.js';
 import { explainSelect, type Primary } from '../redis/primary.js';
 import type { Topology } from '../redis/topology.js';
+import { EventStream } from './event-stream.js';
 import { type ConfigureMode, FlagCheck, type Hearing } from './flag-check.js';
 import { checkEventsExist, SETTING } from './flag-errors.js';
 import { probe } from './probe.js';
 import { Subscription } from './subscription.js';
 
 const CHECK_MS = 5000;
+/** For how long a claim or a shutdown waits for events that are on their way. */
+const SYNC_MS = 1000;
+
+/** What works on one primary's events. */
+export interface Listener {
+  /** An event of one of the app's keys. */
+  hear(message: Message): void;
+  /** Every event is heard, for as long as `listening` lasts. */
+  resume(listening: Lifetime): void;
+}
 
 export interface NodeSubscriberContext {
   plan: ChannelPlan;
@@ -25,11 +38,9 @@ export interface NodeSubscriberContext {
   instance: string;
   /** The flags for a server on which none were ever seen; the last seen on any, once there are. */
   fallbackFlags: string;
-  /** An event of one of the app's keys. */
-  message(subscriber: NodeSubscriber, message: Message): void;
+  budget: MemoryBudget;
   flushed(): void;
-  /** Events are heard again, for as long as `period` lasts. */
-  resumed(subscriber: NodeSubscriber, period: Lifetime): void;
+  listenerFor(subscriber: NodeSubscriber): Listener;
 }
 
 /** Gives each primary a subscriber, as primaries come and go. */
@@ -60,6 +71,9 @@ export class NodeSubscriber {
   /** Whether new deadlines are heard of, or must be found by scanning. */
   hearsDeadlines = false;
   private subscription: Subscription | undefined;
+  private stream: EventStream | undefined;
+  private readonly listener: Listener;
+  private readonly synced: CachedCheck;
   private readonly status: Status;
   private readonly setProblem: SetProblems;
   private readonly setUnproven: SetProblems;
@@ -86,12 +100,41 @@ export class NodeSubscriber {
     this.setProblem = this.status.source('down', life, primary.facts);
     this.setUnproven = this.status.source('degraded', life, primary.facts);
     this.setProblem(primary.describe(new KeyspaceError('UNAVAILABLE', 'not subscribed yet')));
+    this.synced = new CachedCheck(() => this.sync(), SYNC_MS, life);
+    this.listener = context.listenerFor(this);
     void this.keepListening();
   }
 
-  /** Subscribes `connection` to one of the module's own channels. */
-  listenTo(channel: Bytes, listener: (text: string) => void): Promise<void> {
-    return this.subscription!.listenTo(channel, listener);
+  /** All that the server has sent before this moment of `performance.now()` has been heard. */
+  get confirmedAt(): number {
+    return this.stream!.confirmedAt;
+  }
+
+  /** Resolves when all that the server has sent so far has been heard, to whether that is certain. */
+  async sync(): Promise<boolean> {
+    return !!(await this.stream?.sync());
+  }
+
+  /** As `sync()`, but a server that is silent holds nothing up for long. */
+  async syncOrGiveUp(): Promise<boolean> {
+    await this.synced.pass(0);
+    return !this.synced.isFailing && !!this.connection;
+  }
+
+  /** A Cluster relays a message to every node, though it concerns one; hence the node's id. */
+  channelFor(name: string): Bytes {
+    const { db, namespace } = this.context;
+    return `${CONTROL_CHANNEL}:${this.primary.id}/${db}/${namespace.own}/${name}`;
+  }
+
+  /** Subscribes `connection` to one of the module's own channels, whose messages keep their place among the events. */
+  listenTo(channel: Bytes, listener?: (text: string) => void): Promise<void> {
+    const { stream } = this;
+    return this.subscription!.listenTo(channel, (text) => stream!.push(() => listener?.(text)));
+  }
+
+  leave(channel: Bytes): Promise<void> {
+    return this.subscription!.leave(channel);
   }
 
   /** Has the keys looked at afresh, though no event was missed. */
@@ -142,8 +185,16 @@ export class NodeSubscriber {
     const { plan, instance, namespace } = context;
     const ownKeyStart = () => this.topology.ownKeyStart(primary, namespace.own);
     await this.checkServer();
+    const stream = (this.stream = new EventStream(this.topology, primary, connection, {
+      ...context,
+      interests: plan.interests,
+      listener: this.listener,
+    }));
     const subscription = new Subscription(connection, plan, {
-      message: (message) => this.hear(message),
+      message: (message) => {
+        if (!this.hasHeard) this.noteProof(message);
+        stream.hear(message);
+      },
       malformed: () => this.status.counters.malformed++,
       flush: () => {
         this.status.gaps.missed('flush', wallClock(connection.confirmedAt));
@@ -181,14 +232,8 @@ export class NodeSubscriber {
     return subscription;
   }
 
-  private hear(message: Message): void {
-    const { namespace, plan } = this.context;
-    const key = namespace.toApp(message.key);
-    if (key !== undefined) {
-      message.key = key;
-      this.context.message(this, message);
-    }
-    if (this.hasHeard || !plan.interests.some((interest) => interest.takes(message.type))) return;
+  private noteProof({ type }: Message): void {
+    if (!this.context.plan.interests.some((interest) => interest.takes(type))) return;
     this.hasHeard = true;
     this.setUnproven();
   }
@@ -259,7 +304,7 @@ export class NodeSubscriber {
   private beginPeriod(connection: Connection): void {
     this.period?.end();
     this.period = connection.life.child();
-    this.context.resumed(this, this.period);
+    this.listener.resume(this.period);
   }
 
   private suspend(reason: GapReason, from: number, cause: unknown): void {

@@ -61,6 +61,12 @@ export class Subscription {
     this.granted.set(channel, { command: 'subscribe', names: [channel] });
   }
 
+  async leave(channel: Bytes): Promise<void> {
+    while (this.moving) await this.moving;
+    this.granted.delete(channel);
+    await this.connection.send('unsubscribe', [toArgument(channel)]).catch(ignoreRefusal);
+  }
+
   /** Listens through the first of the kinds that the server allows, and through no other. */
   async useFirst(kinds: readonly ChannelKind[]): Promise<ChannelKind | undefined> {
     for (const kind of kinds) {
@@ -145,8 +151,9 @@ export class Subscription {
   }
 
   private async subscribeTo(kind: ChannelKind): Promise<boolean> {
-    for (const channels of this.plan.choices(kind)) {
+    for (const [rank, channels] of this.plan.choices(kind).entries()) {
       if (!(await this.subscribe(channels))) continue;
+      if (kind === 'K' && rank === 0) await this.subscribe(this.plan.markChannels());
       this.coversDeadlines =
         channels.command === 'psubscribe' || (await this.subscribe(this.plan.deadlineChannels()));
       return true;

@@ -6,10 +6,16 @@ export class Clock {
   /** The shortest round trip seen, in milliseconds. */
   roundTrip = Infinity;
   private offset = -Infinity;
+  private highestOffset = Infinity;
 
   /** The server's time at a moment of `performance.now()`. */
   at(moment: number): number {
     return moment + this.offset;
+  }
+
+  /** As `at`, but it errs on the fast side. */
+  latest(moment = performance.now()): number {
+    return moment + this.highestOffset;
   }
 
   now(): number {
@@ -27,6 +33,8 @@ export class Clock {
     // The reply bounds the offset on both sides, so a slow one cannot spoil a good estimate.
     const [lowest, highest] = [time - receivedAt, time - sentAt];
     this.offset = this.offset > highest ? lowest : Math.max(this.offset, lowest);
+    this.highestOffset =
+      this.highestOffset < lowest ? highest : Math.min(this.highestOffset, highest);
     this.roundTrip = Math.min(this.roundTrip, receivedAt - sentAt);
     return time;
   }

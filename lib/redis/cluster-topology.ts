@@ -26,6 +26,8 @@ interface SlotMap {
 
 export class ClusterTopology extends Topology {
   private readonly owners = Array.from<Primary | undefined>({ length: SLOT_COUNT });
+  /** When each slot's owner was learnt of, as `performance.now()` gives it. */
+  private readonly movedAt = new Float64Array(SLOT_COUNT);
   private byAnnouncedAddress = new Map<string, Primary>();
   /** ioredis lets each seed have options of its own, such as a password. */
   private readonly seedOptions = new Map<string, RedisOptions>();
@@ -54,11 +56,20 @@ export class ClusterTopology extends Topology {
     return this.owners[slot];
   }
 
+  override ownedSince(slot: number, primary: Primary): number {
+    return this.owners[slot] === primary ? this.movedAt[slot] : Infinity;
+  }
+
+  override setOwner(slot: number, primary: Primary | undefined): void {
+    if (this.owners[slot] !== primary) this.movedAt[slot] = performance.now();
+    this.owners[slot] = primary;
+  }
+
   protected redirect(slot: number, reply: string): Primary | undefined {
     const [kind, , address] = reply.split(' ');
     if (kind !== 'MOVED' && kind !== 'ASK') return undefined;
     const primary = this.byAnnouncedAddress.get(address);
-    if (primary && kind === 'MOVED') this.owners[slot] = primary;
+    if (primary && kind === 'MOVED') this.setOwner(slot, primary);
     return primary;
   }
 
@@ -128,7 +139,7 @@ export class ClusterTopology extends Topology {
     const previous = this.primaries;
     const current = new Map<string, Primary>();
     this.byAnnouncedAddress = new Map();
-    this.owners.fill(undefined);
+    const owners = Array.from<Primary | undefined>({ length: SLOT_COUNT });
     // Instances meet under a node's id, so another node at a known address is another primary.
     const nodes = new Set(ranges.map(([, , [host, port, id]]) => `${id} ${host}:${port}`));
     for (const [first, last, [host, port, id]] of ranges) {
@@ -140,8 +151,9 @@ export class ClusterTopology extends Topology {
         this.createPrimary({ ...this.seedOptions.get(address), ...endpoint }, id);
       current.set(address, primary);
       this.byAnnouncedAddress.set(`${host ?? ''}:${port}`, primary);
-      this.owners.fill(primary, first, last + 1);
+      owners.fill(primary, first, last + 1);
     }
+    owners.forEach((primary, slot) => this.setOwner(slot, primary));
     const added = [...current.values()].filter((primary) => !previous.includes(primary));
     const gone = previous.filter((primary) => current.get(primary.address) !== primary);
     this.primaries = [...previous.filter((primary) => !gone.includes(primary)), ...added];
@@ -150,15 +162,15 @@ export class ClusterTopology extends Topology {
       this.emit('added', primary, Math.max(0, this.confirmedAt - GOSSIP_MS));
     }
     for (const primary of gone) primary.life.end();
-    this.reportGrowth(previous);
+    this.reportGrowth(previous, owners);
   }
 
   /** Waits for a poll without growth, so that a long resharding is reported once. */
-  private reportGrowth(previous: Primary[]): void {
-    const takers = new Set(this.owners.filter((owner, slot) => owner !== this.polledOwners[slot]));
+  private reportGrowth(previous: Primary[], owners: (Primary | undefined)[]): void {
+    const takers = new Set(owners.filter((owner, slot) => owner !== this.polledOwners[slot]));
     const grown = this.primaries.filter((p) => this.growing.has(p) && !takers.has(p));
     this.growing = new Set(previous.filter((primary) => takers.has(primary)));
-    this.polledOwners = [...this.owners];
+    this.polledOwners = owners;
     for (const primary of grown) this.emit('grown', primary);
   }
 }

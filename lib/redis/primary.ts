@@ -6,6 +6,7 @@ import { Signal } from '../core/signal.js';
 import type { NodeFacts, SetProblems, Status } from '../core/status.js';
 import { addressOf } from './addresses.js';
 import { Clock } from './clock.js';
+import type { Argument } from './command.js';
 import { Connection, NO_REPLY } from './connection.js';
 import type { ConnectionSource } from './connection-source.js';
 import { type Identity, readIdentity, readRole } from './identity.js';
@@ -74,6 +75,12 @@ export class Primary {
   /** The error, with this primary's address before it. */
   describe(cause: unknown): KeyspaceError {
     return about(`Redis at ${this.address}`, cause);
+  }
+
+  /** As `Connection.send`, on the connection for commands. */
+  send<Reply>(command: string, args: Argument[]): Promise<Reply> {
+    if (this.connection) return this.connection.send(command, args);
+    return Promise.reject(new KeyspaceError('UNAVAILABLE', 'not connected'));
   }
 
   /** The connection for commands as soon as there is one, or nothing once `life` has ended. */

@@ -44,6 +44,14 @@ export abstract class Topology extends EventEmitter<TopologyEvents> {
 
   abstract owner(slot: number): Primary | undefined;
 
+  /** The moment of `performance.now()` since which the primary is known to have the slot, if it has. */
+  ownedSince(_slot: number, _primary: Primary): number {
+    return -Infinity;
+  }
+
+  /** The primary has served the slot. */
+  setOwner(_slot: number, _primary: Primary): void {}
+
   /** How keys of the module's own must begin to lie on that primary. */
   ownKeyStart(primary: Primary, ownPrefix: Bytes): Bytes {
     if (!this.isCluster) return ownPrefix;

@@ -1,6 +1,7 @@
 import { RedisServer, serverVersion, until } from '../support/index.js';
 import { itFrom } from '../support/versions.js';
 import {
+  allowEviction,
   bringForward,
   drained,
   expectOnceEach,
@@ -114,7 +115,8 @@ it("honours another client's DEL of a key from ExpiringKeys", async () => {
   expect(shop.events).toEqual([]);
 });
 
-it('keeps the promise of an expire() that came before a DEL was heard of', async () => {
+it('keeps the promise of an expire() for a key that may have been evicted, and was deleted', async () => {
+  await allowEviction(server);
   await place(await startUnattended(server), ['order:1'], LATER);
   await other.del('order:1');
   await bringForward(await startProducer(server), ['order:1'], LATER);
@@ -209,7 +211,7 @@ describe('the limits', () => {
     expect(keysOf(shop.events)).toEqual(['order:1']);
   });
 
-  it('a key that outlives its recorded deadline unheard counts as extended', async () => {
+  it('a key that outlives its recorded deadline unheard comes in doubt, beside its new one', async () => {
     const producer = await startUnattended(server);
     await place(producer, ['order:1', 'order:2'], SOON);
     await other.set('order:1', 'extended', 'EX', 3600);
@@ -219,11 +221,11 @@ describe('the limits', () => {
     const shop = await startScanned();
     await heardAll(server);
     await holds(shop, { scheduled: 1 });
-    expect(shop.events).toEqual([]);
+    expectOnceEach(shop.events, ['order:1', 'order:2']);
 
     await other.pexpire('order:1', 30);
     await drained(shop);
-    expect(valuesOf(shop.events)).toEqual({ 'order:1': 'extended' });
+    expect(shop.events.at(-1)).toMatchObject({ key: 'order:1', value: 'extended', inDoubt: false });
   });
 });
 

@@ -1,10 +1,10 @@
-import { decodeStart } from '../../lib/durable/redis-store/records.js';
 import { fillKeys, RedisServer, toArgs, until } from '../support/index.js';
 import {
   bringForward,
   contentOf,
   drained,
   evictAll,
+  expired,
   heardAll,
   holds,
   keysOf,
@@ -18,6 +18,8 @@ import {
   valuesOf,
 } from './shop.js';
 
+/** Of a record, as docs/internals/ledger.md gives them. */
+const [STATE_AT, IN_DOUBT] = [8, 3];
 const EVICTING = { maxmemory: '100mb', 'maxmemory-policy': 'volatile-lru' };
 
 async function startScanned(server, settings = {}) {
@@ -68,7 +70,7 @@ it.each(Object.entries(UNHEARD_DELETIONS))(
 
     await heardAll(server);
     const record = await server.admin.hgetBuffer('keyspace:{all}/orders/records', ORDERS[0]);
-    expect(record && decodeStart(record).fate).toBe(fires ? 'doubt' : null);
+    expect(record && record[STATE_AT]).toBe(fires ? IN_DOUBT : null);
     await holds(shop, { scheduled: fires ? ORDERS.length : 0 });
     await Promise.all(ORDERS.map((key) => shop.keys.expire(key, NOW)));
     await drained(shop);
@@ -116,7 +118,7 @@ it.each([true, false])(
     await (await startShop(server, { watch })).app.close();
     const producer = await startProducer(server);
     await place(producer, ['order:unheard'], { ttlMs: 100 });
-    await holds(producer, { due: 1 });
+    await expired(server, ['order:unheard']);
 
     const body = ({ attempt }) => attempt === 1 && Promise.reject(new Error('Not yet'));
     const shop = await startShop(server, { watch, body, backoffMs: 1 });

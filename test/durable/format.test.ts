@@ -5,6 +5,7 @@ import { RedisCluster, RedisSentinelSet, RedisServer, TcpProxy, until } from '..
 import { Instance } from '../support/instance.js';
 import { FAR, idAt, loadLedger, PAST, SITES, VALUES, writePending } from './format-1/ledgers.js';
 import {
+  allowEviction,
   contentOf,
   drained,
   fail,
@@ -88,6 +89,7 @@ describe('a ledger that release 0.1.0 has written', () => {
 
     // Keys that are gone show the ledger's copy of their value.
     const waiting = Object.keys(ids).filter((key) => expected[key] === pending);
+    await Promise.all(primaries.map(allowEviction));
     for (const key of waiting) await client.del(keyPrefix + key);
     for (const key of waiting) expect(await keys.expire(key, NOW)).toBe(true);
     // The running entry's lease ends.
@@ -169,6 +171,7 @@ describe('the migration', () => {
     await writePending(server.admin, 9, later);
     const resume = await holdUp(server);
     // These three are as if evicted, so that only their entries can tell of them.
+    await allowEviction(server);
     await server.call('DEL', order(0), order(1), order(2));
     const { keys } = await startProducer(server);
 
@@ -184,6 +187,7 @@ describe('the migration', () => {
     expect(await keys.cancel(order(0))).toBe(true);
     expect(await keys.cancel(order(1))).toBe(true);
 
+    await server.call('CONFIG', 'SET', 'maxmemory', 0);
     // One key is deleted while nobody listens, and one while the worker does.
     await server.call('DEL', order(6));
     const shop = await startShop(server);

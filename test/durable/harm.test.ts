@@ -89,7 +89,7 @@ it("lets no group use up another's room", async () => {
 
 it('counts the events that its memory has no room for, and catches up with them', async () => {
   const server = await RedisServer.start();
-  const shop = await startScanned(server, { module: { memoryBudgetBytes: 2 ** 20 } });
+  const shop = await startScanned(server, { module: { memoryBudgetBytes: 100_000 } });
   await place(shop, ORDERS, LATER);
 
   await server.admin.eval(

@@ -1,4 +1,4 @@
-import { CLAIM, FINISH, FOLLOW, OFFER } from '../../lib/durable/redis-store/scripts.js';
+import { CLAIM, FINISH, OFFER, RECONCILE } from '../../lib/durable/redis-store/scripts.js';
 import { RedisServer, TcpProxy } from '../support/index.js';
 import {
   bringForward,
@@ -56,17 +56,18 @@ it('holds a call while Redis is out of reach, and then carries it out', async ()
   expectOnceEach(shop.events, ['order:1']);
 });
 
-it.each(Object.entries({ FOLLOW, OFFER, CLAIM, FINISH }))(
+it.each(Object.entries({ RECONCILE, OFFER, CLAIM, FINISH }))(
   'loses nothing with the reply to %s',
   async (_, script) => {
     const shop = await startShop(proxy, { leaseMs: 500 });
     const producer = await startProducer(server);
     await place(producer, ORDERS, LATER);
     // After its first use, a script goes by its digest.
-    await bringForward(producer, ORDERS.slice(0, 1));
+    await server.call('PEXPIRE', ORDERS[0], 200);
     await holds(producer, { scheduled: 199 });
 
     const dropped = proxy.dropNextReply(script.digest);
+    await server.call('EXPIRE', ORDERS[1], 7200);
     await bringForward(producer, ORDERS.slice(1));
     await dropped;
 

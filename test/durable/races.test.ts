@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { RedisServer, serverVersion, TcpProxy, until } from '../support/index.js';
 import { Instance } from '../support/instance.js';
 import {
+  allowEviction,
   drained,
   expectOnceEach,
   expired,
@@ -39,6 +40,7 @@ it('expire() is true exactly for the keys that it saved from their deadline', as
 });
 
 it('keeps the deadline of expire() when an earlier expiry of the key is heard late', async () => {
+  await allowEviction(server);
   const proxy = await TcpProxy.start(server);
   const lagging = await startShop(proxy);
   const producer = await startProducer(server);
@@ -60,7 +62,8 @@ it('keeps the deadline of expire() when an earlier expiry of the key is heard la
 (serverVersion.atLeast('7.0') ? it : it.skip)(
   'answers truly for the calls before one that Redis refuses, in the same batch',
   async () => {
-    const { groups } = await startUnattended(server);
+    // Watching would add the UNLINK of a mark.
+    const { groups } = await startUnattended(server, { watch: false });
     await server.call('ACL', 'SETUSER', 'app', 'on', '>secret', '~*', '&*', '+@all', '-pexpireat');
     const connection = { ...server.connection, username: 'app', password: 'secret' };
     const producer = await startProducer(server, { connection });

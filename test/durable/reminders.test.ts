@@ -226,7 +226,7 @@ describe.each(['standalone', 'Sentinel', 'Cluster'])('%s', (topology) => {
     await site.client.del(A);
 
     const after = await startWorker();
-    await until(async () => !(await after.keys.get(A)));
+    await until(() => !after.status().scanning);
     await site.client.set(A, 'second', 'PX', NEAR_MS);
 
     expect(await after.called()).toEqual(['second']);

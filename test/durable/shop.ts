@@ -93,6 +93,12 @@ export async function evictAll(server) {
   await server.call('CONFIG', 'SET', 'maxmemory', limit);
 }
 
+/** On such a server, a key that is missing before its deadline is taken to have been evicted. */
+export async function allowEviction(server) {
+  await server.call('CONFIG', 'SET', 'maxmemory-policy', 'volatile-lru');
+  await server.call('CONFIG', 'SET', 'maxmemory', '1gb');
+}
+
 export async function serverTime(server) {
   const [seconds, micros] = await server.call('TIME');
   return seconds * 1000 + Math.floor(micros / 1000);

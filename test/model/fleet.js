@@ -5,6 +5,10 @@ import { choose, PATIENCE_MS } from './site.js';
 
 const MOST_INSTANCES = 3;
 
+function scanned(instance) {
+  return until(async () => !(await instance.status()).scanning, { timeoutMs: PATIENCE_MS });
+}
+
 /** The processes of a run, and what can befall them: instances, and a service that only writes. */
 export class Fleet {
   /** The instances that have booted and were not told to end. */
@@ -21,6 +25,8 @@ export class Fleet {
       ...plan.instances.map((behaviour) => fleet.start({ behaviour })),
       fleet.#launch({ durable: [] }).then((producer) => (fleet.#producer = producer)),
     ]);
+    // Only then does a group know all that happens to its keys.
+    if (plan.isAlwaysHeard) await Promise.all(fleet.#up.map(scanned));
     return fleet;
   }
 
@@ -67,6 +73,16 @@ export class Fleet {
   async downtime(event) {
     await Promise.all(this.#up.splice(0).map((instance) => instance.stop()));
     await this.start(event);
+  }
+
+  /** Replaces the instances one by one, while a backlog gathers. */
+  async roll(event) {
+    await this.#producer.groups('pause', 'watching');
+    for (const old of this.#up.slice()) {
+      await this.start(event);
+      await this.#retire(old).stop();
+    }
+    await this.#producer.groups('resume', 'watching');
   }
 
   async blackout(event) {

@@ -24,7 +24,7 @@ import { isValueOf, textOf } from './values.js';
  *
  * @typedef {object} Rules
  * @property {boolean} isFaultless No instance died, and no link broke.
- * @property {boolean} isAlwaysHeard Every instance listened from the first step to the last call.
+ * @property {boolean} isAlwaysHeard Some instance listened, from the first step to the last call.
  * @property {number} horizon The run has waited for all deadlines before this time.
  * @property {Span[]} [evictions] When Redis evicted every key that had a TTL.
  * @property {boolean} [losesWrites] Redis may have lost what no caller had been promised.
@@ -44,7 +44,10 @@ const newKey = () => ({
   /** Deadlines that another client has replaced, and that the ledger may still hold. */
   stale: [],
   hasExpired: false,
-  /** One delivery each. Only an exact one is certain to come, and with its value and deadline. */
+  /**
+   * One delivery each. Only an exact one is certain to come, and with its value and deadline. An
+   * optional one is of a deadline that the key no longer had. Where it has `inDoubt`, so must its calls.
+   */
   expiries: [],
   /** Whether an expiry that was not exact must lead to a call, merged with others or not. */
   isOwed: false,
@@ -57,45 +60,39 @@ const newKey = () => ({
   terms: [],
 });
 
-/** P3: a deadline that has passed is final. */
+/** P3: a deadline that has passed is final, and a group that has listened has no doubt of it. */
 function expire(key, rules) {
   const { value, deadline, isExact } = key;
-  key.expiries.push({ isExact, value, deadline, notBefore: deadline.from });
+  const inDoubt = rules.isAlwaysHeard ? false : undefined;
+  key.expiries.push({ isExact, value, deadline, notBefore: deadline.from, inDoubt });
   if (!isExact && rules.isAlwaysHeard) key.isOwed = true;
-  if (!isExact && !rules.isAlwaysHeard) doubt(key, deadline.from);
   Object.assign(key, { value: undefined, deadline: undefined, hasExpired: true, isEvicted: false });
 }
 
-/** P4's limit "in doubt, deliver": from that time on, a stale deadline may fire. */
-function doubt(key, time) {
-  for (const { from } of key.stale.splice(0)) {
-    key.expiries.push({ isDoubt: true, notBefore: Math.max(from, time) });
-  }
-}
-
-/** P4's limit: a key that is alive past its recorded deadline may be taken for an extension. */
-function mistakeForExtension(key) {
-  for (const expiry of key.expiries) {
-    key.isOwed ||= expiry.isExact;
-    expiry.isExact = false;
+/** Only proof takes an expiry away: from that time on, a stale deadline may fire. */
+function lackProof(key, time) {
+  for (const { from, inDoubt } of key.stale.splice(0)) {
+    const notBefore = Math.max(from, time);
+    key.expiries.push({ isOptional: true, isStale: true, notBefore, inDoubt });
   }
 }
 
 /** The ledger agrees with the key again, so no stale deadline that is still ahead can fire. */
 function agree(key, { ran }) {
-  key.expiries = key.expiries.filter(({ isDoubt, notBefore }) => !isDoubt || notBefore <= ran.to);
+  key.expiries = key.expiries.filter((each) => !each.isOptional || each.notBefore <= ran.to);
   endDeadlines(key, ran.to);
   Object.assign(key, { isExact: true, stale: [] });
 }
 
 function write(key, value, deadline) {
   if (value !== undefined) key.values.push(value);
-  Object.assign(key, { value, deadline });
+  Object.assign(key, { value, deadline: deadline && { ...deadline } });
 }
 
 function writeAsOwner(key, step, rules, value, deadline) {
-  if (!key.isExact && exists(key)) mistakeForExtension(key);
   noteDeadline(key, deadline, step.ran, true, rules);
+  // The script cannot know what a group has heard, and has not recorded yet.
+  lackProof(key, step.ran.from);
   key.isEvicted &&= step.action === 'expire' || step.action === 'extend';
   write(key, value, deadline);
   agree(key, step);
@@ -104,13 +101,28 @@ function writeAsOwner(key, step, rules, value, deadline) {
 
 function writeAsOther(key, step, rules, value, deadline) {
   if (key.deadline) key.stale.push(key.deadline);
-  if (!rules.isAlwaysHeard) mistakeForExtension(key);
-  // An earlier `expired` of this name, if an instance reads it late, casts doubt too.
-  if (value === undefined || key.hasExpired || key.isEvicted) doubt(key, step.ran.from);
+  // An earlier `expired` of this name, if an instance reads it late, spoils the proof too.
+  if (!rules.isAlwaysHeard || key.hasExpired) lackProof(key, step.ran.from);
   noteDeadline(key, deadline, step.ran, false, rules);
   write(key, value, deadline);
   Object.assign(key, { isExact: false, isEvicted: false });
   return true;
+}
+
+/** If a deadline that was ahead of a deletion fires all the same, it is in doubt. */
+function deleteAsOther(key, step, rules) {
+  // An entry that stands in for an evicted key has nothing to do with a later key of that name.
+  if (!rules.evictions?.length) {
+    const ahead = [
+      ...key.stale.filter(({ from }) => from > step.ran.to),
+      ...key.expiries.filter(({ isStale, notBefore }) => isStale && notBefore > step.ran.to),
+      ...(key.deadline && (!rules.maySlip || key.deadline.from > step.ran.to)
+        ? [key.deadline]
+        : []),
+    ];
+    for (const each of ahead) each.inDoubt = true;
+  }
+  return writeAsOther(key, step, rules);
 }
 
 /** P1: an evicted key fires all the same, as far as the ledger knew it. */
@@ -161,7 +173,7 @@ const ACTIONS = {
   },
 
   SET: (key, step, rules) => writeAsOther(key, step, rules, step.value, step.deadline),
-  DEL: (key, step, rules) => isInRedis(key) && writeAsOther(key, step, rules),
+  DEL: (key, step, rules) => isInRedis(key) && deleteAsOther(key, step, rules),
   PERSIST: (key, step, rules) =>
     isInRedis(key) && !!key.deadline && writeAsOther(key, step, rules, key.value),
   PEXPIRE: (key, step, rules) =>
@@ -176,14 +188,14 @@ const ACTIONS = {
   RENAME(key, step, rules, world) {
     if (!isInRedis(key)) return false;
     writeAsOther(world[step.target], step, rules, key.value, key.deadline);
-    return writeAsOther(key, step, rules);
+    return deleteAsOther(key, step, rules);
   },
 };
 
 /** The step's deadline may lead to a call, though the key does not have it. */
 function mayFire(key, { value, deadline, ran }, rules) {
   key.values.push(value);
-  key.expiries.push({ isDoubt: true, notBefore: deadline.from });
+  key.expiries.push({ isOptional: true, notBefore: deadline.from });
   noteDeadline({ terms: key.terms }, deadline, ran, false, rules);
 }
 
@@ -237,7 +249,8 @@ function takeStep(worlds, step, rules) {
 /** P2: never early. P6: the right value. */
 function fits(call, expiry, key) {
   // Only the delivery of a write that a failover has undone may be left unfinished.
-  if (call.startedAt < expiry.notBefore || !(call.hasSucceeded || expiry.isDoubt)) return false;
+  if (call.startedAt < expiry.notBefore || !(call.hasSucceeded || expiry.isOptional)) return false;
+  if (expiry.inDoubt !== undefined && call.doubts.includes(!expiry.inDoubt)) return false;
   if (!expiry.isExact) return isValueOf(key, call.value);
   const { from, to } = expiry.deadline;
   const isOnDeadline = from <= call.expiredAt && call.expiredAt <= to;
@@ -257,7 +270,6 @@ function explains(world, deliveries, rules) {
   return Object.entries(world).every(([name, key]) => {
     const own = deliveries.filter((delivery) => delivery.key === name);
     if (rules.beforeMs) return explainsReminders(key, own, rules);
-    if (key.deadline?.from < rules.horizon) expire(key, rules);
     const isOwed = rules.isAlwaysHeard && key.isOwed && !key.isExcused;
     return (own.length > 0 || !isOwed) && canPair(own, key.expiries, key);
   });
@@ -305,6 +317,9 @@ export function judge(keys, steps, calls, rules) {
   const end = { from: Infinity, to: Infinity };
   for (const name of keys)
     worlds = worlds.flatMap((world) => passEvictions(world, name, end, rules));
+  for (const key of rules.beforeMs ? [] : worlds.flatMap(Object.values)) {
+    if (key.deadline?.from < rules.horizon) expire(key, rules);
+  }
   const ids = [...new Set(calls.map(({ id }) => id))];
   const attempts = ids.map((id) => calls.filter((call) => call.id === id));
   const problem = attempts.map((own) => judgeAttempts(own, rules)).find(Boolean);
@@ -313,9 +328,19 @@ export function judge(keys, steps, calls, rules) {
   const firsts = attempts.map((own) => ({
     ...own.reduce((a, b) => (b.startedAt < a.startedAt ? b : a)),
     hasSucceeded: own.some(isDone),
+    doubts: own.map(({ inDoubt }) => inDoubt),
   }));
   if (worlds.some((world) => explains(world, firsts, rules))) return undefined;
   if (rules.beforeMs) return 'a reminder is missing, repeated or wrong';
+  const explainsBut = (doubt) => {
+    const rest = firsts.map((call) => ({
+      ...call,
+      doubts: call.doubts.filter((d) => d !== doubt),
+    }));
+    return worlds.some((world) => explains(world, rest, rules));
+  };
+  if (explainsBut(true)) return 'a call is in doubt though the group listened';
+  if (explainsBut(false)) return 'a call for a deleted key is not in doubt';
   const isSurplus = worlds.every((world) =>
     keys.some((name) => firsts.filter((c) => c.key === name).length > world[name].expiries.length),
   );

@@ -16,6 +16,7 @@ const call = {
   id: 'a',
   value: 'one',
   attempt: 1,
+  inDoubt: false,
   expiredAt: 100,
   startedAt: 101,
   outcome: 'done',
@@ -24,6 +25,11 @@ const second = { ...call, attempt: 2, startedAt: 200 };
 const cutShort = { ...call, outcome: undefined };
 const extended = (to) => ({ ...step('extend', [50], true, undefined, to), byMs: 30 });
 const deleted = step('DEL', [50], true);
+const doubted = { ...call, inDoubt: true };
+const overtaken = { ...call, startedAt: 151 };
+const lengthened = step('PEXPIRE', [50], true, undefined, 5000);
+const setAgain = step('set', [150], true, 'two', 5000);
+const remade = [set, step('SET', [140], true, 'other', 5000), setAgain];
 
 test.each([
   ['an extension', CALM, [set, extended(130)], [{ ...call, expiredAt: 130, startedAt: 131 }]],
@@ -36,7 +42,17 @@ test.each([
   ['a lost cancel that did not', FAULTY, [set, step('cancel', [50], 'unknown')], [call]],
   ['no value for a key that was never read', CALM, [setByOther], [{ ...call, value: undefined }]],
   ['no call for a key that was never heard', FAULTY, [setByOther], []],
-  ['a call after a DEL that was not read in time', FAULTY, [set, deleted], [call]],
+  ['a call after a DEL that was not read in time', FAULTY, [set, deleted], [doubted]],
+  ['doubt of a deadline that may have passed unheard', FAULTY, [set], [doubted]],
+  ['a call after an extension that was not heard', FAULTY, [set, lengthened], [doubted]],
+  ['a call after an extension that set() overtook', CALM, [set, lengthened, setAgain], [overtaken]],
+  [
+    'doubt after a DEL that set() overtook',
+    CALM,
+    [set, deleted, setAgain],
+    [{ ...overtaken, inDoubt: true }],
+  ],
+  ['the call for a key that was made anew', CALM, remade, [call]],
 ])('the model allows %s', (_name, rules, steps, calls) => {
   expect(judge(['k'], steps, calls, rules)).toBeUndefined();
 });
@@ -69,7 +85,20 @@ test.each([
     [{ ...call, value: 'two', expiredAt: 160, startedAt: 161 }],
   ],
   ['a call after a DEL that was read', FAULTY, [set, deleted, step('read', [60], false)], [call]],
-  ['a call for a key that lives on', FAULTY, [set, step('PERSIST', [50], true)], [call]],
+  ['a call for a key that was heard to live on', CALM, [set, step('PERSIST', [50], true)], [call]],
+  ['a call after a DEL that was heard', CALM, [set, deleted], [doubted]],
+  ['no doubt after a DEL', FAULTY, [set, deleted], [call]],
+  ['no doubt after an extension and a DEL', FAULTY, [set, lengthened, deleted], [call]],
+  ['no doubt after a DEL that set() overtook', CALM, [set, deleted, setAgain], [overtaken]],
+  [
+    'a retry that drops the doubt',
+    FAULTY,
+    [set, deleted],
+    [{ ...doubted, outcome: 'threw' }, second],
+  ],
+  ['doubt in a group that listened', CALM, [set], [doubted]],
+  ['the loss of a key that was made anew', FAULTY, remade, []],
+  ['no value for a key that was made anew', CALM, remade, [{ ...call, value: undefined }]],
 ])('the model refuses %s', (_name, rules, steps, calls) => {
   expect(judge(['k'], steps, calls, rules)).toEqual(expect.any(String));
 });

@@ -29,10 +29,15 @@ export const KINDS = {
   amnesia: ['loseTail', 'loseTail', 'loseTail', 'kill', 'start'],
   damage: ['deleteLedgerKeys', 'deleteLedgerKeys', 'deleteLedgerKeys', 'pauseGroup'],
   migrating: ['holdSlots'],
+  rolling: ['roll', 'pauseGroup', 'pauseGroup'],
+  outages: ['downtime', 'downtime', 'pauseGroup'],
 };
 
 /** Nothing keeps Redis from losing the writes of other clients, so these kinds have none. */
 const LOSSY = ['lagging', 'amnesia', 'damage'];
+
+/** In these kinds other clients always write, and mostly at a key's deadline. */
+const CONTESTED = ['rolling', 'outages'];
 
 /** Mulberry32. */
 function randomFrom(seed) {
@@ -60,13 +65,13 @@ export function planRun(kind, seed, events) {
   const behaviour = () => ({ delayMs: pick(delays), failAttempts: pick([0, 0, 1, 2]) });
   const drawn = Array.from({ length: 12 }, () => pick(KINDS[kind]));
   const isEven = seed % 2 === 0;
-  const hasOtherClient = isEven && !LOSSY.includes(kind);
+  const hasOtherClient = CONTESTED.includes(kind) || (isEven && !LOSSY.includes(kind));
   const hasReplicas = kind === 'cluster' || kind === 'lagging';
   return {
     kind,
     seed,
-    isAlwaysHeard: kind === 'calm',
-    isFaultless: kind === 'calm' || kind === 'deploys',
+    isAlwaysHeard: kind === 'calm' || kind === 'rolling',
+    isFaultless: ['calm', 'deploys', ...CONTESTED].includes(kind),
     isCluster: hasReplicas || kind === 'migrating' || (isEven && LOSSY.includes(kind)),
     hasReplicas,
     losesWrites: kind === 'lagging' || kind === 'amnesia',
@@ -95,14 +100,17 @@ function planStory(kind, seed, index, hasOtherClient) {
   const { between, pick } = randomFrom(Math.imul(seed, 1_000_003) + Math.imul(index, 7919));
   const tag = pick(TAGS);
   const keys = ['a', 'b'].map((name) => `order:{${tag}}${index}${name}`);
-  const isShared = hasOtherClient && between(0, 3) > 0;
+  const isShared = CONTESTED.includes(kind) || (hasOtherClient && between(0, 3) > 0);
   const choices = isShared ? [...OWN_ACTIONS, ...PLAIN_ACTIONS] : OWN_ACTIONS;
-  const actions = [
-    ...(isShared ? pick(OPENINGS) : ['set']),
-    ...Array.from({ length: between(0, 5) }, () => pick(choices)),
-  ];
+  const isContest = isShared && between(0, 9) < (CONTESTED.includes(kind) ? 9 : 2);
+  const outline = isContest
+    ? planContest(kind, { between, pick })
+    : [
+        ...(isShared ? pick(OPENINGS) : ['set']),
+        ...Array.from({ length: between(0, 5) }, () => pick(choices)),
+      ].map((action) => ({ action }));
   let [key, other] = keys;
-  const steps = actions.map((action, at) => {
+  const steps = outline.map(({ action, ...fixed }, at) => {
     const isOwn = OWN_ACTIONS.includes(action);
     const shortest = isOwn ? pick([0, -50, 1]) : pick([1, 1000]);
     const short = [shortest, between(2, 30), between(30, 150), between(150, 400)];
@@ -118,6 +126,7 @@ function planStory(kind, seed, index, hasOtherClient) {
       writer: between(0, 999),
       pause: pick(['none', 'brief', 'untilDeadline', isOwn ? 'brief' : 'untilRead']),
       jitterMs: between(-3, 3),
+      ...fixed,
     };
     if (action === 'RENAME' && between(0, 2) > 0) [key, other] = [other, key];
     return step;
@@ -126,5 +135,21 @@ function planStory(kind, seed, index, hasOtherClient) {
   // replication of Redis 6.2 for other clients' commands.
   const movesSlots = kind === 'cluster' || kind === 'migrating';
   const maySlip = (movesSlots && MOVING_TAGS.includes(tag)) || (kind === 'cluster' && isShared);
-  return { keys, maySlip, steps };
+  return { keys, maySlip, isContest, steps };
+}
+
+/** Another client meets a confirmed deadline, and nobody waits for the group to notice. */
+function planContest(kind, { between, pick }) {
+  const opening = { action: 'set', isAbsolute: true, ttlMs: between(20, 80) };
+  const atOnce = (...actions) => ({ action: pick(actions), pause: 'none' });
+  const justAfter = { ...opening, pause: 'untilDeadline', jitterMs: between(0, 4) };
+  const justBefore = { ...opening, pause: 'untilDeadline', jitterMs: between(-8, 0) };
+  const longBefore = { ...opening, pause: 'none', ttlMs: between(50, 1000) };
+  return pick([
+    [justAfter, atOnce('SET', 'HSET'), atOnce('set', 'expire')],
+    [justBefore, atOnce('DEL', 'DEL', 'PEXPIRE', 'SET')],
+    [justBefore, atOnce('DEL'), atOnce('SET', 'HSET', 'set'), atOnce('set', 'expire', 'cancel')],
+    // It takes many for some deadlines to fall into the few milliseconds in which a boot is blind.
+    ...Array(kind === 'outages' ? 12 : 1).fill([longBefore, atOnce('DEL')]),
+  ]);
 }

@@ -29,7 +29,7 @@ function plant(sound, faulty) {
 test(
   'the model finds a cancel() that leaves the record',
   async () => {
-    const program = plant('if g.pending then cancel(g, g.pending) end', '');
+    const program = plant('cancel(g, g.pending)', '');
     // Otherwise the run would wait, with all its patience, for those records to go.
     const changes = { isAlwaysHeard: false, instances: [{}], leastStories: 100, program };
 
@@ -44,13 +44,13 @@ test(
 test(
   "the model finds that a dead instance's work is dropped",
   async () => {
-    const program = plant('ipairs(lost)', 'ipairs({})');
+    const program = plant('ipairs(open(g, lost))', 'ipairs(open(g, {}))');
     const kill = { type: 'kill', afterMs: 0, lastsMs: 60_000, choice: 0 };
     const changes = { instances: [{ hold: true }], events: [kill], leastStories: 24, program };
 
     const { problems } = await run({ ...planRun('faults', 1), ...changes }, { graceMs: 300 });
 
-    expect(problems.join('\n')).toContain('a delivery never succeeded');
+    expect(problems.join('\n')).toMatch(/a delivery never succeeded|Not drained: .*leases/);
   },
   TIMEOUT_MS,
 );

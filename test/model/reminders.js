@@ -15,7 +15,9 @@ export function noteDeadline(key, deadline, ran, isOwner, rules) {
   if (!deadline && terms.length > 0) terms.at(-1).mayBeLost = true;
   if (!deadline) return;
   const isKnown = isOwner && key.isExact;
-  const mayBeMistaken = !isKnown && (key.hasExpired || !rules.isAlwaysHeard);
+  // ExpiringKeys takes a recorded deadline that has passed for the end of another key.
+  const isOvertaken = isOwner && key.stale.some(({ from }) => from <= ran.to);
+  const mayBeMistaken = !isKnown && (key.hasExpired || !rules.isAlwaysHeard || isOvertaken);
   const mayBeFar = deadline.to - ran.from > rules.beforeMs;
   if (!key.deadline || mayBeFar || mayBeMistaken || rules.losesWrites) {
     const isFar = deadline.from - ran.to > rules.beforeMs;

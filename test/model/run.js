@@ -143,9 +143,9 @@ function timeline(steps, calls, { evictions, damages }) {
     ...evictions.map((ran) => `  ${span(ran)} eviction`),
     ...damages.map((damage) => `  ${damage.span.to - start} ${damage.what}`),
     ...calls.map(
-      ({ startedAt, key, value, expiredAt, id, attempt, outcome }) =>
+      ({ startedAt, key, value, expiredAt, id, attempt, outcome, inDoubt }) =>
         `  ${startedAt - start} call for ${key} ${JSON.stringify(value)?.replaceAll(' ', '')}, expired at ` +
-        `${expiredAt - start}, id ${id}, attempt ${attempt}: ${outcome ?? 'cut short'}`,
+        `${expiredAt - start}, id ${id}, attempt ${attempt}${inDoubt ? ', in doubt' : ''}: ${outcome ?? 'cut short'}`,
     ),
   ].join('\n');
 }

@@ -18,6 +18,8 @@ function shortPlans() {
     planRun('amnesia', 5, ['loseTail', 'loseTail', 'loseTail']),
     planRun('damage', 131, Array(4).fill('deleteLedgerKeys')),
     planRun('migrating', 9, ['holdSlots', 'holdSlots', 'holdSlots']),
+    planRun('rolling', 10, ['pauseGroup', 'roll']),
+    planRun('outages', 11, ['downtime', 'downtime', 'downtime']),
   ];
 }
 

@@ -49,7 +49,8 @@ export async function tell(story, site, fleet) {
     if (planned.pause === 'untilDeadline' && firesAt < from + LONGEST_PAUSE_MS) {
       await pause(Math.max(firesAt + planned.jitterMs - to, 0));
     }
-    if (planned.pause === 'untilRead' || (COMMANDS[action] && planned === story.steps.at(-1))) {
+    const isLast = planned === story.steps.at(-1);
+    if (planned.pause === 'untilRead' || (COMMANDS[action] && isLast && !story.isContest)) {
       for (const name of target ? [key, target] : [key]) steps.push(...(await read(site, name)));
     }
   }

@@ -1,8 +1,8 @@
 import { describe, expect, it, jest } from '@jest/globals';
 import { OnKeyDeleted, OnKeyEvent, OnKeyExpired } from '../../lib/index.js';
-import { Member } from '../../lib/notifications/sharing/member.js';
 import { Clock } from '../../lib/redis/clock.js';
 import { Scanner } from '../../lib/redis/scanner.js';
+import { Election } from '../../lib/sharing/election.js';
 import { recorder, startApp } from '../support/app.js';
 import { caughtUp, onCleanup, RedisServer, serverVersion, until } from '../support/index.js';
 import {
@@ -70,8 +70,8 @@ describe('boot fails', () => {
 
   it.each([
     ['connecting', Clock, 'read', {}],
-    ['a shared group', Member, 'run', { shared: { group: 'close' }, onTime: false }],
-    ['shared reading', Member, 'run', {}],
+    ['a shared group', Election, 'run', { shared: { group: 'close' }, onTime: false }],
+    ['shared reading', Election, 'run', {}],
   ])('on a fault of its own in %s, and does not blame the server', async (_, type, method, how) => {
     const server = await startServer();
     const cause = breakMethod(type, method);

@@ -60,7 +60,7 @@ describe('on one server', () => {
     expect(await Promise.all([leader.exited, second.exited])).toEqual([0, 0]);
   });
 
-  test('in a deploy that changes the pattern, each event goes once to an instance that wants it', async () => {
+  test('in a deploy that changes the pattern, each version gets the events that it wants', async () => {
     const old = await startFleet(where, 2, { pattern: ['item:*', 'old:*'] });
     const writer = writeSteadily(server.client(), ['item:', 'old:', 'new:']);
     await handledSome(old[0]);
@@ -74,11 +74,15 @@ describe('on one server', () => {
     await old[1].stop();
     await handledSome(fresh[0]);
 
-    const wanted = (await writer.stop()).filter((name, at) => {
-      if (name.includes(' old:')) return at < oldUntil;
-      return !name.includes(' new:') || at >= newFrom;
-    });
-    await expectOnceAndInOrder([...old, ...fresh], wanted);
+    const written = await writer.stop();
+    await expectOnceAndInOrder(
+      old,
+      written.slice(0, oldUntil).filter((name) => !name.includes(' new:')),
+    );
+    await expectOnceAndInOrder(
+      fresh,
+      written.slice(newFrom).filter((name) => !name.includes(' old:')),
+    );
   });
 
   test('unrelated apps do not take events from each other, whatever they call their groups', async () => {

@@ -35,6 +35,7 @@ async function handle(group, event) {
     key,
     value,
     attempt,
+    inDoubt: event.inDoubt,
     expiredAt: expiredAt?.getTime(),
     startedAt: trueNow(),
   });

@@ -42,6 +42,7 @@ const PROGRAM = fileURLToPath(new URL('instance-process.js', import.meta.url));
  * @property {string} key
  * @property {string | Record<string, string> | undefined} value
  * @property {number} attempt
+ * @property {boolean} [inDoubt]
  * @property {number} expiredAt Or a reminder's `expiresAt`.
  * @property {number} startedAt
  * @property {number} [endedAt]

@@ -1,6 +1,7 @@
 // While a slot moves, its nodes send `del` for keys that nobody has deleted.
 import { OnKeyDeleted } from '../../lib/index.js';
 import {
+  allowEviction,
   drained,
   evictAll,
   expectOnceEach,
@@ -64,8 +65,11 @@ async function expire(app) {
   await until(async () => (await client.exists(LEAVING)) === 0);
 }
 
-/** Takes every key that has a TTL. */
-const evict = () => evictAll(source);
+/** Takes every key that has a TTL. The target has a limit too, as all nodes of such a Cluster do. */
+async function evict() {
+  await allowEviction(target);
+  await evictAll(source);
+}
 
 const atomicallyWith = (leave) => (app) =>
   moveAtomically(async () => {

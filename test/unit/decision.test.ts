@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
-import { evictionProblem } from '../../lib/durable/redis-store/servers.js';
-import { DECISIONS, mayHaveEvicted, situationOf } from '../../lib/durable/watch/decision.js';
+import { evictionProblem, mayHaveEvicted } from '../../lib/durable/redis-store/servers.js';
+import { DECISIONS } from '../../lib/durable/watch/decision.js';
 
 it("decides on another client's key as the table in the docs does", () => {
   const page = readFileSync(new URL('../../docs/ledger.md', import.meta.url), 'utf8');
@@ -21,18 +21,6 @@ it("decides on another client's key as the table in the docs does", () => {
   ]);
 
   expect(Object.fromEntries(documented)).toEqual(DECISIONS);
-});
-
-it.each([
-  [false, { fate: 'alive', isPast: false }, 'missing, deadline ahead'],
-  [false, { fate: 'alive', isPast: true }, 'missing, deadline passed'],
-  [false, { fate: 'evicted', isPast: false }, 'missing, known to be so'],
-  [false, { fate: 'doubt', isPast: true }, 'missing, known to be so'],
-  [true, { fate: 'evicted', isPast: true }, 'there, deadline passed'],
-  [true, { fate: 'alive', isPast: false }, 'there, deadline ahead'],
-  [true, undefined, 'no entry'],
-] as const)('finds the row for isAlive %s and %j', (isAlive, entry, row) => {
-  expect(situationOf({ isAlive, entry })).toBe(row);
 });
 
 const LRU = {

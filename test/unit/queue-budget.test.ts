@@ -3,7 +3,6 @@ import { MemoryBudget } from '../../lib/core/memory-budget.js';
 import { Status } from '../../lib/core/status.js';
 import { Invoker } from '../../lib/handlers/invoker.js';
 import { Queues } from '../../lib/handlers/queues.js';
-import { Marks } from '../../lib/notifications/sharing/marks.js';
 
 const BUDGET = 125_000;
 
@@ -99,14 +98,4 @@ it('gives up all waiting events and running calls on request', async () => {
   release();
   await settle();
   expect([handled, dropped()]).toEqual([[0], 9]);
-});
-
-it("a shared group's notes do not pile up behind a call that never ends", () => {
-  const marks = new Marks();
-  const stuck = marks.add('a/0', false);
-  marks.add('b/0', false);
-  const beats = Array.from({ length: 100_000 }, (_, n) => marks.add(`a/${n + 1}`, false));
-  marks.forgetBefore(stuck);
-  expect(beats.filter(({ id }) => marks.get(id)).length).toBeLessThan(20_000);
-  expect(marks.get('b/0')).toBeDefined();
 });

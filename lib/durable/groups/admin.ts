@@ -6,7 +6,7 @@ import type {
   GroupAdmin,
   GroupStats,
   ListedEntry,
-  Progress,
+  OnProgress,
 } from '../../core/durable.js';
 import { show } from '../../core/errors.js';
 import { badCursor, noSuchGroup } from '../../core/group-errors.js';
@@ -37,7 +37,7 @@ export class Admin implements GroupAdmin {
     return { ...page, items: page.items.map(toDeadLetter) };
   }
 
-  async retry(group: string, id?: string, progress?: Progress): Promise<number> {
+  async retry(group: string, id?: string, progress?: OnProgress): Promise<number> {
     return this.store.steer(await this.known(group), 'run', {
       states: ['retrying'],
       id: checked(id),
@@ -45,7 +45,7 @@ export class Admin implements GroupAdmin {
     });
   }
 
-  async replay(group: string, id?: string, progress?: Progress): Promise<number> {
+  async replay(group: string, id?: string, progress?: OnProgress): Promise<number> {
     return this.store.steer(await this.known(group), 'run', {
       states: ['dead'],
       id: checked(id),
@@ -54,7 +54,7 @@ export class Admin implements GroupAdmin {
   }
 
   /** Retries may yet succeed, so only one that is named is discarded. */
-  async discard(group: string, id?: string, progress?: Progress): Promise<number> {
+  async discard(group: string, id?: string, progress?: OnProgress): Promise<number> {
     const states = id === undefined ? (['dead'] as const) : (['dead', 'retrying'] as const);
     return this.store.steer(await this.known(group), 'discard', {
       states,

@@ -1,4 +1,5 @@
 import { chunksOf, groupBy } from '../../core/batcher.js';
+import type { Bytes } from '../../core/bytes.js';
 import { hasCode } from '../../core/errors.js';
 import type { Argument } from '../../redis/command.js';
 import type { Connection } from '../../redis/connection.js';
@@ -15,6 +16,8 @@ export interface BucketCall {
   /** Those after the groups' own. */
   keys?: Argument[];
   args: Argument[];
+  /** The name of the key with which the script marks its events. */
+  mark?: Bytes;
   /** Without it, the script is background work, which does not wait for a connection. */
   send?: Send;
 }
@@ -32,10 +35,10 @@ export type Send = <Reply>(
 export async function runScript<Results>(
   ledger: Ledger,
   script: BucketScript<Results>,
-  { bucket, groups, keys, args, send = ledger.buckets.background }: BucketCall,
+  { bucket, groups, keys, args, mark, send = ledger.buckets.background }: BucketCall,
 ): Promise<Results> {
   const { budget, index } = ledger;
-  const own = ledger.keys.declared(bucket, groups);
+  const own = ledger.keys.declared(bucket, groups, mark);
   const declared = keys ? own.concat(keys) : own;
   const all = ([createNonce(bucket)] as Argument[]).concat(args);
   let reply;

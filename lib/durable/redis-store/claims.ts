@@ -1,30 +1,17 @@
 import { type Bytes, toArgument, toBytes, toText } from '../../core/bytes.js';
 import type { DurableHandler } from '../../core/durable.js';
 import { about, hasCode, show } from '../../core/errors.js';
-import type { Primary } from '../../redis/primary.js';
 import { type Consumer, HOLD_MS } from '../store.js';
+import type { Watcher } from '../watch/watcher.js';
 import { mendMembers } from './audit.js';
 import { timeOf } from './bucket-index.js';
 import { isolate, runScript } from './bucket-scripts.js';
 import type { Ledger } from './ledger.js';
 import { decodeEntry, type StoredWork } from './records.js';
 import { CLAIM, type Claimed, REMIND, TIDY } from './scripts.js';
+import type { Settlements } from './settlements.js';
 
 const [OUTLIVED, NO_RECORD] = [1, 2];
-
-/** What a claim needs from the watching of its group. */
-export interface ClaimWatch {
-  /** Resolves when the primary's events up to now have been heard, or it takes too long. */
-  heardAll(primary: Primary): Promise<void>;
-  /** Whether a deletion of the key was heard, and may not have reached the ledger. */
-  isBeingDeleted(key: Bytes): boolean;
-  /** Whether a deletion before that deadline could have gone unheard. */
-  isInDoubt(primary: Primary, deadline: number): boolean;
-  /** The key is not as its entry says. */
-  recheck(primary: Primary, key: Bytes): void;
-  /** The expiry is taken care of, at about that time of the primary's. */
-  claimed(primary: Primary, key: Bytes, time: number): void;
-}
 
 /** Leases a bucket's due members to one group's worker. */
 export class Claims {
@@ -36,7 +23,7 @@ export class Claims {
     private readonly ledger: Ledger,
     private readonly handler: DurableHandler,
     private readonly consumer: Consumer,
-    private readonly watch: ClaimWatch | undefined,
+    private readonly settlements: Settlements,
   ) {
     this.groups = [handler.group];
   }
@@ -69,30 +56,38 @@ export class Claims {
   }
 
   private async claim(bucket: number, offered: Bytes[], checksKeys: boolean, takesLost: boolean) {
-    const { ledger, groups, watch } = this;
-    const { leaseMs, beforeMs } = this.handler;
+    const { ledger, groups } = this;
+    const { leaseMs, beforeMs, watch } = this.handler;
     const isReminder = beforeMs > 0 && offered.length > 0;
-    let rest = isReminder ? await this.remind(bucket, offered, checksKeys && !!watch) : offered;
-    for (;;) {
+    let rest = isReminder ? await this.remind(bucket, offered, checksKeys && watch) : offered;
+    let [next, isUntidy] = [0, 0];
+    do {
       const [checked, others] = this.split(rest, checksKeys);
-      const deleted = checked.filter((member) => watch?.isBeingDeleted(ledger.keys.toApp(member)));
-      const ordered = deleted.length > 0 ? [...new Set([...deleted, ...checked])] : checked;
-      const settings = [leaseMs, beforeMs, HOLD_MS, Number(takesLost), watch ? deleted.length : -1];
+      const members = others.length > 0 ? checked.concat(others) : checked;
+      const settings = [leaseMs, beforeMs, HOLD_MS, Number(takesLost), Number(watch)];
       const args = [...settings, ...others.map(toArgument)];
-      const sentAt = performance.now();
-      const call = { bucket, groups, keys: ordered.map(toArgument), args };
-      const [next, isUntidy, ...results] = await runScript(ledger, CLAIM, call);
-      const members = others.length > 0 ? ordered.concat(others) : ordered;
-      this.hand(bucket, members, results, sentAt);
-      const broken = members.filter((_, at) => results[at] === NO_RECORD);
-      if (broken.length > 0) await mendMembers(ledger, groups[0], bucket, broken);
-      rest = members.slice(results.length);
-      if (rest.length > 0) continue;
-      if (!isUntidy) return timeOf(next);
-      const [after] = await runScript(ledger, TIDY, { bucket, groups, args: [beforeMs] });
-      if (after !== next) this.progress++;
-      return timeOf(after);
-    }
+      const claim = async () => {
+        const sentAt = performance.now();
+        const call = { bucket, groups, keys: checked.map(toArgument), args };
+        let results;
+        [next, isUntidy, ...results] = await runScript(ledger, CLAIM, call);
+        rest = members.slice(results.length);
+        await this.hand(bucket, members, results, sentAt);
+      };
+      const backlog = this.watcherOf(bucket)?.backlog;
+      await (backlog?.whileClaiming(
+        checked.map((key) => ledger.keys.toApp(key)),
+        claim,
+      ) ?? claim());
+    } while (rest.length > 0);
+    if (!isUntidy) return timeOf(next);
+    const [after] = await runScript(ledger, TIDY, { bucket, groups, args: [beforeMs] });
+    if (after !== next) this.progress++;
+    return timeOf(after);
+  }
+
+  private watcherOf(bucket: number): Watcher | undefined {
+    return this.ledger.watcherOf(this.handler.group, bucket);
   }
 
   /** Gives the members under which the reminders can be claimed. */
@@ -103,7 +98,7 @@ export class Claims {
     known = this.split(offered, checksKeys)[0],
   ): Promise<Bytes[]> {
     const { ledger, groups } = this;
-    const { keys, topology } = ledger;
+    const { keys } = ledger;
     const args = [this.handler.beforeMs, HOLD_MS, Number(checksKeys), ...offered.map(toArgument)];
     const results = await runScript(ledger, REMIND, {
       bucket,
@@ -117,7 +112,7 @@ export class Claims {
     results.forEach((result, at) => {
       if (!Array.isArray(result)) return;
       const key = toBytes(result[1]);
-      if (result[0] === OUTLIVED) this.watch?.recheck(topology.owner(bucket)!, keys.toApp(key));
+      if (result[0] === OUTLIVED) this.watcherOf(bucket)?.recheck(keys.toApp(key));
       else again.set(offered[at], key);
     });
     if (again.size === 0) return ready;
@@ -134,14 +129,13 @@ export class Claims {
     ];
   }
 
-  private hand(bucket: number, members: Bytes[], results: Claimed[], sentAt: number): void {
-    const { keys, topology } = this.ledger;
-    const primary = topology.owner(bucket);
-    const watch = primary && this.watch;
-    const claimed: StoredWork[] = [];
+  private async hand(bucket: number, members: Bytes[], results: Claimed[], sentAt: number) {
+    const { ledger } = this;
+    const { keys } = ledger;
+    let claimed: StoredWork[] = [];
     results.forEach((result, at) => {
       const member = members[at];
-      if (result === OUTLIVED) watch?.recheck(primary!, keys.toApp(member));
+      if (result === OUTLIVED) this.watcherOf(bucket)?.recheck(keys.toApp(member));
       if (typeof result === 'number') return;
       const [content, copy] = Array.isArray(result) ? result : [result];
       const work = decodeEntry(
@@ -152,15 +146,25 @@ export class Claims {
         typeof copy === 'number' ? null : copy,
       );
       this.progress++;
-      if (Array.isArray(result) && copy === undefined) return this.consumer.lost(work);
-      if (watch && this.handler.beforeMs === 0) {
-        if (work.fate === 'alive') work.inDoubt = watch.isInDoubt(primary, work.deadline);
-        if (!keys.isKeyedById(member)) watch.claimed(primary, work.key, primary.clock.at(sentAt));
-      }
-      claimed.push(work);
+      if (Array.isArray(result) && copy === undefined) this.consumer.lost(work);
+      else claimed.push(work);
     });
+    if (this.handler.watch && this.handler.beforeMs === 0)
+      claimed = await this.judge(bucket, claimed);
     // The script has taken the members that are keys first.
     claimed.sort((a, b) => a.deadline - b.deadline);
     if (claimed.length > 0) this.consumer.claimed(claimed, sentAt);
+    const broken = members.filter((_, at) => results[at] === NO_RECORD);
+    if (broken.length > 0) await mendMembers(ledger, this.handler.group, bucket, broken);
+  }
+
+  /** Work is in doubt unless somebody has heard its key go. Gives all that was not deleted in time. */
+  private async judge(bucket: number, claimed: StoredWork[]): Promise<StoredWork[]> {
+    const open = claimed.filter(({ fate }) => fate === 'alive');
+    const watcher = this.watcherOf(bucket);
+    if (!watcher) for (const work of open) work.inDoubt = true;
+    for (const work of (await watcher?.judge(open)) ?? [])
+      this.settlements.add(work, { next: 'done' });
+    return claimed.filter(({ isSettled }) => !isSettled);
   }
 }

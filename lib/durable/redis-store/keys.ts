@@ -46,9 +46,9 @@ export class Keys {
   }
 
   /** What a script on the bucket declares first. The second key never exists: see bucket.lua. */
-  declared(bucket: number, groups: readonly string[]): Argument[] {
+  declared(bucket: number, groups: readonly string[], mark?: Bytes): Argument[] {
     const base = this.base(bucket);
-    const names = [this.encode(base), this.encode(`${base}/none`)];
+    const names = [this.encode(base), this.encode(mark ?? `${base}/none`)];
     for (const group of groups) {
       const start = `${base}/${group}/`;
       for (const part of PARTS) names.push(this.encode(start + part));

@@ -1,6 +1,7 @@
 import type { Bytes } from '../../core/bytes.js';
 import type { Status } from '../../core/status.js';
 import type { Topology } from '../../redis/topology.js';
+import type { Watcher } from '../watch/watcher.js';
 import type { BucketIndex } from './bucket-index.js';
 import type { Buckets } from './buckets.js';
 import type { Budget } from './budget.js';
@@ -22,6 +23,8 @@ export interface Ledger {
   readonly timeoutMs: number;
   /** Moves the keys' entries out of format 1, while that is under way. It must precede any look for them. */
   bring(groups: readonly string[], bucket: number, keys: Bytes[]): Promise<void> | undefined;
+  /** This process's watcher of the group, on the primary that has the bucket. */
+  watcherOf(group: string, bucket: number): Watcher | undefined;
   /** For background work, which has no caller to tell. */
   failed(error: unknown): void;
   /** A script has found that the bucket breaks the ledger's invariants. */

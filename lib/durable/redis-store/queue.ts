@@ -1,7 +1,7 @@
 import type { DurableHandler } from '../../core/durable.js';
 import type { Lifetime } from '../../core/lifetime.js';
 import { type Consumer, HOLD_MS, type Outcome, type WorkQueue } from '../store.js';
-import { Claims, type ClaimWatch } from './claims.js';
+import { Claims } from './claims.js';
 import type { Ledger } from './ledger.js';
 import type { StoredWork } from './records.js';
 import { PAUSE_MS } from './registry.js';
@@ -10,7 +10,7 @@ import { Settlements } from './settlements.js';
 /** Events announce new work to a group that watches; polling only backs them up. */
 const POLL_MS = { watching: 1000, blind: 200 };
 /** Work that is further away than this is found by polling. */
-const SOON_MS = 2 * POLL_MS.watching;
+export const SOON_MS = 2 * POLL_MS.watching;
 /** How old a claim's look at the registry may be, so that its calls can start in time. */
 const REGISTRY_AGE_MS = PAUSE_MS / 6;
 
@@ -35,12 +35,11 @@ export class RedisQueue implements WorkQueue {
     private readonly ledger: Ledger,
     private readonly handler: DurableHandler,
     private readonly consumer: Consumer,
-    private readonly watch: ClaimWatch | undefined,
     private readonly intake: Lifetime,
   ) {
-    this.claims = new Claims(ledger, handler, consumer, watch);
     this.settlements = new Settlements(ledger, handler);
-    const poll = setInterval(() => void this.poll(), POLL_MS[watch ? 'watching' : 'blind']);
+    this.claims = new Claims(ledger, handler, consumer, this.settlements);
+    const poll = setInterval(() => void this.poll(), POLL_MS[handler.watch ? 'watching' : 'blind']);
     intake.onEnd(() => {
       clearInterval(poll);
       for (const { timer } of this.timers.values()) clearTimeout(timer);
@@ -133,11 +132,10 @@ export class RedisQueue implements WorkQueue {
   private async visit(home: number, limit: number, isExpected: boolean): Promise<void> {
     const { index, topology } = this.ledger;
     if (this.stalled.has(home)) return;
-    const primary = topology.owner(home);
     const check = async () => {
       await Promise.all([
         this.ledger.registry.renew(REGISTRY_AGE_MS),
-        primary && this.watch?.heardAll(primary),
+        this.ledger.watcherOf(this.handler.group, home)?.informed,
       ]);
       return this.isOpen;
     };

@@ -32,6 +32,10 @@ export interface StoredWork extends Work {
   fate: (typeof FATES)[number];
   /** Whether this is only the note that the key's reminder has fired. */
   isReminded: boolean;
+  /** Whether a write has taken its key's name before any worker had it. */
+  isDisplaced: boolean;
+  /** Whether its outcome, which records its fate, is on its way to Redis. */
+  isSettled: boolean;
 }
 
 /** `copy` is the value, if the record only refers to it. */
@@ -64,6 +68,8 @@ export function decodeEntry(
     fencingToken: isKeyedById ? content.readUInt32BE(TOKEN_AT) : 0,
     fate: fateOf(content, at),
     isReminded: !isKeyedById && content[STATE_AT] >= REMINDED,
+    isDisplaced: isKeyedById && content.readUInt32BE(TOKEN_AT) === 0,
+    isSettled: false,
   };
 }
 
@@ -79,11 +85,6 @@ export function withHistory(
   start.writeUInt32BE(key.length, KEY_LENGTH_AT);
   errorLength.writeUInt16BE(error.length);
   return Buffer.concat([start, key, errorLength, error, record]);
-}
-
-/** From the first 30 bytes of a record, which change whenever it does. */
-export function decodeStart(start: Buffer): Pick<StoredWork, 'deadline' | 'fate'> {
-  return { deadline: start.readDoubleBE(0), fate: fateOf(start, 0) };
 }
 
 function fateOf(content: Buffer, recordAt: number): StoredWork['fate'] {

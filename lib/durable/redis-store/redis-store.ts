@@ -5,7 +5,7 @@ import type {
   EntryQuery,
   GroupStats,
   KeyWrite,
-  Progress,
+  OnProgress,
 } from '../../core/durable.js';
 import { about, show } from '../../core/errors.js';
 import { noGroupMatches, noGroups } from '../../core/group-errors.js';
@@ -18,7 +18,6 @@ import type { WakeAt } from './bucket-index.js';
 import { runScript, type Send } from './bucket-scripts.js';
 import { Buckets, type BucketSettings } from './buckets.js';
 import { Budget } from './budget.js';
-import type { ClaimWatch } from './claims.js';
 import { readLargeHash } from './hashes.js';
 import { Keys } from './keys.js';
 import type { Ledger } from './ledger.js';
@@ -35,13 +34,13 @@ import { singleBucket } from './single-bucket.js';
 import { SlotIndex } from './slot-index.js';
 import { countEntries } from './stats.js';
 import { removeGroup, scoresOf, steer } from './steering.js';
-import { Writer, type WriteWatch } from './writer.js';
+import { Writer } from './writer.js';
 
 export interface RedisStoreSettings extends BucketSettings, RegistrationSettings {
   budgetBytes: number | undefined;
   /** If not, a ledger of the old format is refused. */
   mayMigrate: boolean;
-  watchOf(group: string): (ClaimWatch & WriteWatch) | undefined;
+  watcherOf: Ledger['watcherOf'];
 }
 
 /** The ledger in Redis. docs/internals/ledger.md describes what it stores, and which file takes which step. */
@@ -81,6 +80,7 @@ export class RedisStore implements Store {
     this.ledger = {
       ...shared,
       index,
+      watcherOf: settings.watcherOf,
       budget: new Budget({ ...shared, index }, settings.budgetBytes),
       bring: (...what) => (this.migration.isUnderWay ? this.migration.bring(...what) : undefined),
       breached: (groups, bucket) => {
@@ -94,7 +94,7 @@ export class RedisStore implements Store {
     this.audit = new Audit(this.ledger);
     this.migration = new Migration(this.ledger, () => this.audit.request());
     this.registration = new Registration(this.ledger, this.migration, settings);
-    this.writer = new Writer(this.ledger, this.registration, (group) => settings.watchOf(group));
+    this.writer = new Writer(this.ledger, this.registration);
   }
 
   write(write: KeyWrite): Promise<number | undefined> {
@@ -121,7 +121,8 @@ export class RedisStore implements Store {
       buckets.read(bucket, (to) => buckets.asUse([{ bucket }], () => run(to)));
     try {
       await ledger.bring(groups, bucket, [key]);
-      const call = { bucket, groups, keys: [keys.user(key)], args: [], send };
+      const args = groups.map((group) => Number(registry.definitions.settingsOf(group).watch));
+      const call = { bucket, groups, keys: [keys.user(key)], args, send };
       const [deadline, body, bytes] = await runScript(ledger, READ, call);
       if (deadline === undefined) return undefined;
       if (!body) return { deadline, value: (await readLargeHash(ledger, key)).value };
@@ -135,8 +136,7 @@ export class RedisStore implements Store {
   }
 
   queueOf(handler: DurableHandler, consumer: Consumer, intake: Lifetime): WorkQueue {
-    const watch = this.settings.watchOf(handler.group);
-    const queue = new RedisQueue(this.ledger, handler, consumer, watch, intake);
+    const queue = new RedisQueue(this.ledger, handler, consumer, intake);
     this.queues.set(handler.group, queue);
     return queue;
   }
@@ -177,7 +177,7 @@ export class RedisStore implements Store {
   }
 
   /** Lays out a ledger that was copied from the other kind of server. Gives how many entries it has moved. */
-  async layOut(progress: Progress): Promise<number> {
+  async layOut(progress: OnProgress): Promise<number> {
     await this.ledger.registry.read();
     if (this.ledger.registry.definitions.groups.length === 0) throw noGroups();
     return layOut(await this.whole(), progress);

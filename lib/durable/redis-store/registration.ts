@@ -15,14 +15,12 @@ import { checkLayout } from './migration/layout.js';
 import type { Migration } from './migration/migration.js';
 import { checkPermissions } from './permissions.js';
 import { UNMATCHED } from './records.js';
-import { storageWarnings } from './servers.js';
+import { ANSWER_MS, storageWarnings } from './servers.js';
 import { findUnattended } from './stats.js';
 import { steer } from './steering.js';
 
 const BEAT_MS = 5000;
 const RETRY_MS = 250;
-/** For how long one of a Cluster's primaries may hold up the keys of the others. */
-const ANSWER_MS = 1000;
 
 export interface RegistrationSettings {
   /** The app's durable handlers: the same array until one is added. */

@@ -214,9 +214,9 @@ export class Registry {
     return checkpoint === undefined ? (this.fields[field] ?? null) : checkpoint;
   }
 
-  async saveCheckpoint(group: string, node: string, checkpoint: string): Promise<void> {
-    const args = [this.keys.registry, `heard:${group}/${node}`, checkpoint];
-    await this.ask(0, (connection) => connection.send('hset', args));
+  async saveCheckpoint(groups: string[], node: string, checkpoint: string): Promise<void> {
+    const fields = groups.flatMap((group) => [`heard:${group}/${node}`, checkpoint]);
+    await this.ask(0, (connection) => connection.send('hset', [this.keys.registry, ...fields]));
   }
 
   private async revise(fields: [string, string][], timeoutMs?: 0): Promise<number> {

@@ -11,13 +11,9 @@ export type BucketScript<Results> = Script<
 >;
 
 export type Claimed = number | Buffer | [content: Buffer, value?: Buffer | number];
-export type Followed = [
-  result: number,
-  deadline: number,
-  detail: number,
-  start?: Buffer,
-  now?: number,
-];
+export type Reconciliation =
+  | [result: 0 | 1 | 2 | 3, deadline: number, work: number, isExpiryLost: Flag]
+  | [conflict: 4, deadline: number, situation: number, isDelivered: Flag, start: Buffer];
 export type Described =
   | []
   | [
@@ -34,8 +30,7 @@ const onBucket = <Results>(source: string): BucketScript<Results> => new Script(
 
 export const WRITE = onBucket<number[]>(lua.write);
 export const READ = onBucket<[deadline?: number, body?: Buffer, value?: Buffer]>(lua.read);
-export const FOLLOW = onBucket<Followed[]>(lua.follow);
-export const RULE = onBucket<Flag[]>(lua.rule);
+export const RECONCILE = onBucket<Reconciliation[]>(lua.reconcile);
 export const OFFER = onBucket<[next: number, isUntidy: Flag, members: Buffer[]]>(lua.offer);
 export const REMIND = onBucket<(Buffer | 0 | [code: number, key: Buffer])[]>(lua.remind);
 export const CLAIM = onBucket<[next: number, isUntidy: Flag, ...Claimed[]]>(lua.claim);

@@ -1,12 +1,22 @@
 import { ignoreRefusal, KeyspaceError, show } from '../../core/errors.js';
 import type { Connection } from '../../redis/connection.js';
 import type { Primary } from '../../redis/primary.js';
-import type { EvictionFacts } from '../watch/watch-store.js';
+
+/** For how long one of a Cluster's primaries may hold up the keys of the others. */
+export const ANSWER_MS = 1000;
 
 const SAFE_POLICY = /^(noeviction|volatile-\w+)$/;
 
 /** How a server keeps data. What it will not tell is absent. */
-export interface ServerFacts extends EvictionFacts {
+export interface ServerFacts {
+  maxmemory?: number;
+  policy?: string;
+  runId?: string;
+  evictedKeys?: number;
+  /** Counts that fall only when the statistics are reset. */
+  counts?: Record<string, number>;
+  /** Changes when the statistics are reset, and when keys arrive from another node. */
+  statsMark?: string;
   hasAof?: boolean;
   /** The replicas that it lists, in sync or not. */
   replicas?: number;
@@ -69,6 +79,20 @@ export function evictionProblem({ maxmemory, policy }: ServerFacts): KeyspaceErr
   );
 }
 
+/** Whether the server may have evicted a key since the checkpoint. */
+export function mayHaveEvicted(then: ServerFacts | undefined, now: ServerFacts): boolean {
+  const cannotEvict = ({ maxmemory, policy }: ServerFacts) =>
+    maxmemory === 0 || policy === 'noeviction';
+  if (cannotEvict(then ?? now) && cannotEvict(now) && !now.evictedKeys) return false;
+  // A restart or CONFIG RESETSTAT starts the count again, and then it proves nothing.
+  const isSameCount =
+    now.runId !== undefined &&
+    now.runId === then?.runId &&
+    now.statsMark === then.statsMark &&
+    Object.entries(then.counts ?? {}).every(([name, n]) => (now.counts?.[name] ?? 0) >= n);
+  return !isSameCount || now.evictedKeys === undefined || now.evictedKeys !== then.evictedKeys;
+}
+
 export function storageWarnings({ policy, hasAof }: ServerFacts): string[] {
   const warnings = [];
   if (!hasAof) {
@@ -117,6 +141,14 @@ export class Servers {
       this.asking.set(connection, facts);
     }
     return facts;
+  }
+
+  /** What it says now. If it is silent, only its settings are known, from what it last said. */
+  async readOrRecall(primary: Primary): Promise<ServerFacts> {
+    const asked =
+      primary.connection && this.read(primary, primary.connection).catch(() => undefined);
+    const facts = asked && (await primary.life.within(ANSWER_MS, asked));
+    return facts ?? { ...this.factsOf(primary), runId: undefined };
   }
 
   async read(primary: Primary, connection: Connection): Promise<ServerFacts> {

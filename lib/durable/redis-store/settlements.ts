@@ -28,6 +28,7 @@ export class Settlements {
   ) {}
 
   add(work: StoredWork, outcome: Settlement['outcome']): void {
+    work.isSettled ||= outcome.next !== 'running';
     this.gatherer.push(work.bucket, { work, outcome });
   }
 

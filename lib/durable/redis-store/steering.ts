@@ -1,6 +1,6 @@
 import { chunksOf } from '../../core/batcher.js';
 import { type Bytes, toArgument } from '../../core/bytes.js';
-import type { Progress } from '../../core/durable.js';
+import type { OnProgress } from '../../core/durable.js';
 import { groupInUse } from '../../core/group-errors.js';
 import type { Selection, SteerAction } from '../store.js';
 import { runScript } from './bucket-scripts.js';
@@ -28,7 +28,7 @@ export async function steer(
   ledger: Ledger,
   group: string,
   action: SteerAction,
-  { min, max, id, progress }: Omit<Range, 'part'> & { id?: string; progress?: Progress },
+  { min, max, id, progress }: Omit<Range, 'part'> & { id?: string; progress?: OnProgress },
 ): Promise<number> {
   const { keys, buckets, registry, index } = ledger;
   let total = 0;

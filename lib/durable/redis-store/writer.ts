@@ -5,12 +5,14 @@ import type { KeyWrite } from '../../core/durable.js';
 import { about, hasCode, isOutOfMemory, KeyspaceError, show } from '../../core/errors.js';
 import { ledgerFull, noGroupMatches } from '../../core/group-errors.js';
 import { Timeouts } from '../../core/timeouts.js';
+import { markName } from '../../notifications/marks.js';
 import type { Argument } from '../../redis/command.js';
 import type { Target } from '../groups/definitions.js';
 import { type BucketCall, isolate, runScript } from './bucket-scripts.js';
 import { GRACE_MS, timedOut } from './buckets.js';
 import { readLargeHash } from './hashes.js';
 import type { Ledger } from './ledger.js';
+import { SOON_MS } from './queue.js';
 import { encodeValue, type SentValue } from './records.js';
 import type { Registration } from './registration.js';
 import { WRITE } from './scripts.js';
@@ -41,8 +43,8 @@ interface WriteCall {
   value: SentValue;
   /** Whether it has had to wait for other calls to make room. */
   wasQueued: boolean;
-  /** Its groups, while it may be on its way to Redis. */
-  targets: readonly Target[] | undefined;
+  /** Whether it may be on its way to Redis. */
+  isSent: boolean;
   /** The next call for the same key. */
   next: WriteCall | undefined;
   resolve(deadline: number | undefined): void;
@@ -59,14 +61,6 @@ interface Batch {
   bytes: number;
 }
 
-/** What a write owes to the watching of a group. */
-export interface WriteWatch {
-  /** The write is about to be sent, and leaves nothing for the watcher to do. */
-  expect(write: KeyWrite): void;
-  /** It has not taken place after all, or may not have. */
-  withdraw(write: KeyWrite): void;
-}
-
 /** Carries out the calls of `ExpiringKeys` in batches, and those for one key in their order. */
 export class Writer {
   /** Per key that has a call under way, its latest call. */
@@ -79,7 +73,6 @@ export class Writer {
   constructor(
     private readonly ledger: Ledger,
     private readonly registration: Registration,
-    private readonly watchOf: (group: string) => WriteWatch | undefined,
   ) {
     const least = ledger.keys.isSpread ? MIN_SPREAD_BATCH : MIN_BATCH;
     // Half of the open calls, so that Redis works on one batch while the app prepares the next.
@@ -99,7 +92,7 @@ export class Writer {
         lane,
         value,
         wasQueued: false,
-        targets: undefined,
+        isSent: false,
         next: undefined,
         resolve,
         reject,
@@ -174,9 +167,7 @@ export class Writer {
         else this.sendAgain([call], true);
         continue;
       }
-      call.targets = targets;
-      for (const { group, adds } of targets) if (adds) this.watchOf(group)?.expect(write);
-
+      call.isSent = true;
       if (!open.has(targets)) open.set(targets, new Map());
       let batch = open.get(targets)!.get(bucket);
       if (!batch || batch.bytes > BATCH_BYTES) {
@@ -249,14 +240,34 @@ export class Writer {
       args.push(action, isAbsolute ? time : `+${time}`, value[0], value[1], trace);
     }
     if (!keys.isCluster) names.push(keys.registry);
-    return { bucket, groups, keys: names, args, send: buckets.writing(this.timeLeft(calls)) };
+    const mark = this.markFor(bucket, targets, calls);
+    return { bucket, groups, keys: names, args, mark, send: buckets.writing(this.timeLeft(calls)) };
+  }
+
+  /** Spares the workers that watch from reading the keys again, and wakes them for a near deadline. */
+  private markFor(
+    bucket: number,
+    targets: readonly Target[],
+    calls: WriteCall[],
+  ): Bytes | undefined {
+    const { keys, topology } = this.ledger;
+    const watching = targets.filter(({ adds, watch }) => adds && watch);
+    if (watching.length === 0) return undefined;
+    const now = Math.max(Math.floor(topology.owner(bucket)?.clock.now() ?? 0), 0);
+    let dueAt = Infinity;
+    for (const { write } of calls) {
+      if (write.action === 'cancel' || write.action === 'extend') continue;
+      dueAt = Math.min(dueAt, write.isAbsolute ? write.time : now + write.time);
+    }
+    const isSoon = watching.some(({ beforeMs }) => dueAt - beforeMs - now < SOON_MS);
+    const groups = watching.map(({ group }) => group);
+    return markName(keys.base(bucket), groups, isSoon ? dueAt : undefined);
   }
 
   private answer(call: WriteCall, result: number): void {
     const { budget, topology } = this.ledger;
     if (result === FULL)
       return this.fail(call, ledgerFull(budget.limitOf(topology.owner(call.bucket))));
-    if (result === NO) this.withdraw(call);
     this.end(call).resolve(result === NO ? undefined : result);
   }
 
@@ -279,14 +290,9 @@ export class Writer {
 
   private sendAgain(calls: WriteCall[], mustRead = false): void {
     for (const call of calls) {
-      this.withdraw(call);
+      call.isSent = false;
       this.gatherer.push(mustRead, call);
     }
-  }
-
-  private withdraw(call: WriteCall): void {
-    for (const { group } of call.targets ?? []) this.watchOf(group)?.withdraw(call.write);
-    call.targets = undefined;
   }
 
   /** A call that was sent keeps its key's later calls waiting until Redis answers or hangs up. */
@@ -297,7 +303,7 @@ export class Writer {
       return this.unanswered.add(call);
     }
     call.reject(
-      failureOf(call, timedOut(call.targets ? 'OUTCOME_UNKNOWN' : 'UNAVAILABLE', timeoutMs)),
+      failureOf(call, timedOut(call.isSent ? 'OUTCOME_UNKNOWN' : 'UNAVAILABLE', timeoutMs)),
     );
   }
 
@@ -319,7 +325,6 @@ export class Writer {
   }
 
   private fail(call: WriteCall, error: unknown): void {
-    this.withdraw(call);
     this.end(call).reject(failureOf(call, error));
   }
 

@@ -1,42 +1,52 @@
-import type { Conflict, EvictionFacts, Ruling } from './watch-store.js';
+import type { KeyEvents } from './key-events.js';
 
 /**
  * What is known of why a key is not as its entry says.
  * - `expired`, `deleted`, `evicted`: the key's events say so.
- * - `nothing`: no event says, and the server cannot have evicted the key.
+ * - `nothing`: no event says, and it is certain that the key was neither evicted nor has expired.
  * - `unsure`: no event says, and it may have.
  */
 export type Evidence = 'expired' | 'deleted' | 'evicted' | 'nothing' | 'unsure';
 
-export type Situation = keyof typeof DECISIONS;
+/** What becomes of an entry. `expired`, `evicted` and `doubt` are delivered at their deadline. */
+export type Ruling = 'keep' | 'cancel' | 'extend' | 'expired' | 'evicted' | 'doubt';
 
-/** What becomes of an entry. docs/ledger.md has the same table, which a test compares with this. */
-// prettier-ignore
-export const DECISIONS = {
-  'missing, deadline ahead':  { expired: 'expired', deleted: 'cancel',   evicted: 'evicted',  nothing: 'cancel',   unsure: 'doubt' },
-  'missing, deadline passed': { expired: 'expired', deleted: 'cancel',   evicted: 'evicted',  nothing: 'doubt',    unsure: 'doubt' },
-  'missing, known to be so':  { expired: 'expired', deleted: 'keep',     evicted: 'keep',     nothing: 'keep',     unsure: 'keep' },
-  'there, deadline passed':   { expired: 'expired', deleted: 'extended', evicted: 'extended', nothing: 'extended', unsure: 'extended' },
-  'there, deadline ahead':    { expired: 'keep',    deleted: 'keep',     evicted: 'keep',     nothing: 'keep',     unsure: 'keep' },
-  'no entry':                 { expired: 'keep',    deleted: 'keep',     evicted: 'keep',     nothing: 'keep',     unsure: 'keep' },
-} as const satisfies Record<string, Record<Evidence, Ruling['entry']>>;
-
-export function situationOf({ isAlive, entry }: Pick<Conflict, 'isAlive' | 'entry'>): Situation {
-  if (!entry) return 'no entry';
-  if (!isAlive && entry.fate !== 'alive') return 'missing, known to be so';
-  return `${isAlive ? 'there' : 'missing'}, deadline ${entry.isPast ? 'passed' : 'ahead'}`;
+/** A key that is not as its entry says, for a reason that only events can tell. */
+export interface Conflict {
+  situation: keyof typeof DECISIONS;
+  deadline: number;
+  /** Whether an `expired` that was heard is known to have been delivered. */
+  isDelivered: boolean;
 }
 
-/** Whether the server may have evicted a key since the checkpoint. */
-export function mayHaveEvicted(then: EvictionFacts | undefined, now: EvictionFacts): boolean {
-  const cannotEvict = ({ maxmemory, policy }: EvictionFacts) =>
-    maxmemory === 0 || policy === 'noeviction';
-  if (cannotEvict(then ?? now) && cannotEvict(now) && !now.evictedKeys) return false;
-  // A restart or CONFIG RESETSTAT starts the count again, and then it proves nothing.
-  const isSameCount =
-    now.runId !== undefined &&
-    now.runId === then?.runId &&
-    now.statsMark === then.statsMark &&
-    Object.entries(then.counts ?? {}).every(([name, n]) => (now.counts?.[name] ?? 0) >= n);
-  return !isSameCount || now.evictedKeys === undefined || now.evictedKeys !== then.evictedKeys;
+/** docs/internals/ledger.md has the same table, which a test compares with this. */
+// prettier-ignore
+export const DECISIONS = {
+  'missing, deadline ahead':  { expired: 'expired', deleted: 'cancel', evicted: 'evicted', nothing: 'cancel', unsure: 'doubt' },
+  'missing, deadline passed': { expired: 'expired', deleted: 'cancel', evicted: 'evicted', nothing: 'doubt',  unsure: 'doubt' },
+  'missing, known to be so':  { expired: 'expired', deleted: 'keep',   evicted: 'keep',    nothing: 'keep',   unsure: 'keep' },
+  'there, deadline passed':   { expired: 'expired', deleted: 'extend', evicted: 'evicted', nothing: 'extend', unsure: 'doubt' },
+} as const satisfies Record<string, Record<Evidence, Ruling>>;
+
+/**
+ * What the key's events say, of which all since `listenedSince` have been heard. `undefined` if only
+ * the server's count of evictions can tell.
+ */
+export function evidenceOn(
+  { situation, deadline, isDelivered }: Conflict,
+  { removal, removedAt, writtenAt, expiredAt }: KeyEvents,
+  listenedSince: number,
+): Evidence | undefined {
+  const isThere = situation === 'there, deadline passed';
+  // An expiry that has been delivered may be that of an earlier key, and the deletion this one's.
+  if (expiredAt > deadline) return isDelivered && removal === 'deleted' ? 'unsure' : 'expired';
+  const heard = removedAt >= listenedSince ? removal : undefined;
+  if (removal === 'evicted') return removal;
+  if (heard === 'expired' && !isThere) return heard;
+  if (situation === 'missing, deadline ahead') return heard === 'deleted' ? heard : undefined;
+  // Only one who has listened since before the deadline knows that no `expired` came.
+  if (listenedSince > deadline || expiredAt > 0 || heard === 'unproven') return 'unsure';
+  // After a late write, the deletion may be that of another key of this name.
+  if (heard === 'deleted' && writtenAt <= deadline) return heard;
+  return isThere ? 'nothing' : 'unsure';
 }

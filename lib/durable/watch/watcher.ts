@@ -2,251 +2,252 @@ import { Batcher } from '../../core/batcher.js';
 import { type Bytes, toText } from '../../core/bytes.js';
 import type { DurableHandler } from '../../core/durable.js';
 import { about, hasCode, show } from '../../core/errors.js';
-import { REMOVALS } from '../../core/event-types.js';
 import type { Lifetime } from '../../core/lifetime.js';
-import type { Quota } from '../../core/memory-budget.js';
+import type { MemoryBudget, Quota } from '../../core/memory-budget.js';
+import type { Message } from '../../core/messages.js';
 import type { NodeSubscriber } from '../../notifications/node-subscriber.js';
 import type { Primary } from '../../redis/primary.js';
-import {
-  addNews,
-  createHint,
-  DELETIONS,
-  earliest,
-  type Hint,
-  HINT_BYTES,
-  type News,
-} from './hints.js';
-import { type Case, judge } from './judge.js';
-import { OwnClaims } from './own-claims.js';
-import { Rereads } from './rereads.js';
-import { Standby } from './standby.js';
-import type { Finding, WatchStore } from './watch-store.js';
+import type { KeyReading, Reconciled, Reconciler } from '../redis-store/reconciler.js';
+import type { StoredWork } from '../redis-store/records.js';
+import { Backlog } from './backlog.js';
+import { type Conflict, DECISIONS, type Evidence, evidenceOn } from './decision.js';
+import { type KeyEvents, noEvents, putBack, takeNews } from './key-events.js';
+import { ReadThrottle } from './read-throttle.js';
 
-const BATCH_SIZE = 1024;
-const RETRY_MS = 100;
-const REFUSED_RETRY_MS = 5000;
-const KEEPS_VALUE = new Set(['expire', 'persist', 'hexpire', 'hpersist', ...REMOVALS]);
+/** After how long a key is read again if Redis was out of reach, and if it has refused. */
+const RETRY_MS = { outage: 100, refusal: 5000 };
 
 export interface WatcherContext {
   handler: DurableHandler;
-  store: WatchStore;
+  reconciler: Reconciler;
+  /** The group's watchers on all primaries. */
+  peers: Set<Watcher>;
   /** Resolves once the group is registered. */
   ready: Promise<void>;
   life: Lifetime;
-  /** The group's memory for keys that wait to be read, and for those that are read later. */
-  quotas: { hints: Quota; rereads: Quota };
-  watcherOf(primary: Primary): GroupWatcher | undefined;
-  /** That many keys or values were passed over, for lack of room here or in Redis. */
-  dropped: (count: number) => void;
-  failed: (error: unknown) => void;
+  budget: MemoryBudget;
+  throttleQuota: Quota;
+  /** That many events, keys or values were passed over, for lack of room here or in Redis. */
+  dropped(count: number): void;
+  failed(error: unknown): void;
 }
 
-/** Follows what other clients do to one group's keys on one primary. An event only prompts a read. */
-export class GroupWatcher {
-  readonly standby: Standby;
-  /** How often a key could not be read at once. */
-  failures = 0;
-  private readonly hints = new Map<Bytes, Hint>();
-  private readonly batcher = new Batcher<Hint>(BATCH_SIZE, (hints) => this.read(hints));
+interface Attempt extends KeyReading {
+  events: KeyEvents;
+  /** That of the latest event which it covers. */
+  position: number;
+}
+
+/**
+ * Keeps one group's entries in line with other clients' keys on one primary. An event prompts a
+ * reading of its key, and is the evidence if the key is not as its entry says.
+ */
+export class Watcher {
+  readonly primary: Primary;
+  readonly backlog: Backlog;
+  /** The server's time since which it has heard every event. */
+  listenedSince = Infinity;
+  /** Resolves when other instances have had the time to record what this one has not heard. */
+  informed: Promise<unknown> | undefined;
   private readonly largeHashes = new Batcher<Bytes>(1, ([key]) => this.readLargeHash(key));
-  private readonly rereads: Rereads;
-  private readonly ownClaims: OwnClaims;
+  private readonly throttle: ReadThrottle;
   private readonly skipped = new Set<'copy' | 'deadline'>();
 
   constructor(
-    readonly subscriber: NodeSubscriber,
-    private readonly context: WatcherContext,
+    private readonly subscriber: NodeSubscriber,
+    readonly context: WatcherContext,
+    /** Keys may have changed without an event that it has. */
+    private readonly fellBehind: (watcher: Watcher) => void,
   ) {
-    const now = () => subscriber.primary.clock.now();
-    const { life, quotas } = context;
-    this.standby = new Standby(quotas.hints, (key, news) => this.queue(this.hintFor(key, news)));
-    this.rereads = new Rereads(now, life, quotas.rereads, (key) => this.recheck(key));
-    this.ownClaims = new OwnClaims(life, (hint, isClaimed) => {
-      if (isClaimed) this.rereads.forget(hint.key);
-      else if (hint.expiredSince !== undefined) this.queue(hint);
-      this.letGo(hint);
-    });
+    const { clock, life } = (this.primary = subscriber.primary);
+    const { budget, peers, throttleQuota } = context;
+    this.throttle = new ReadThrottle(clock, life, throttleQuota, (key) => this.recheck(key));
+    this.backlog = new Backlog(
+      budget,
+      context.life,
+      (batch) => this.read(batch),
+      (count) => this.overflowed(count),
+    );
+    peers.add(this);
+    const unregister = budget.register(this.backlog);
+    // What it has heard from a primary that is gone still has to reach the ledger.
+    life.onEnd(() => void this.backlog.emptied().then(() => peers.delete(this) && unregister()));
   }
 
-  hasHint(key: Bytes): boolean {
-    return this.hints.has(key);
+  hear(message: Message, position: number): void {
+    const { backlog, throttle } = this;
+    const { key, mark } = message;
+    const { handler, reconciler } = this.context;
+    if (mark?.groups.includes(handler.group)) {
+      if (mark.dueAt !== undefined && !backlog.isFollowing) reconciler.wake(key, mark.dueAt);
+      if (!backlog.keys.has(key) && !throttle.has(key)) return;
+    }
+    const events = backlog.add(message, position, this.primary.clock, this.subscriber.confirmedAt);
+    // A throttled key is still being read here, whoever leads.
+    if (events.isChanged && (!backlog.isFollowing || throttle.has(key))) backlog.queue(events);
   }
 
-  /** Whether an event of the key would have to be heard even if this process has caused it. */
-  isFollowing(key: Bytes): boolean {
-    return this.standby.isOn || this.hints.has(key) || this.rereads.has(key);
+  recheck(key: Bytes): void {
+    const events = this.backlog.eventsOf(key);
+    events.isChanged = events.isUrgent = true;
+    this.backlog.queue(events);
   }
 
-  /** Whether a deletion of the key was heard and has not reached the ledger yet. */
-  isBeingDeleted(key: Bytes): boolean {
-    const hint = this.hints.size > 0 ? this.hints.get(key) : undefined;
-    return DELETIONS.has(hint?.type ?? this.standby.typeOf(key) ?? '');
+  /** Says which of the claimed work is in doubt, and gives that whose key was deleted in time. */
+  async judge(claimed: StoredWork[]): Promise<StoredWork[]> {
+    const isOpen = (work: StoredWork) => {
+      const events = this.backlog.keys.get(work.key);
+      const hasExpired = events?.removal === 'expired' && events.expiredAt > work.deadline;
+      if (!hasExpired || work.isDisplaced) return true;
+      events.claim = work;
+      return false;
+    };
+    const open = claimed.filter(isOpen);
+    if (open.length === 0) return open;
+    const deleted: StoredWork[] = [];
+    // The claim may have made Redis find the keys overdue, and those events are on their way.
+    await this.backlog.whileClaiming(
+      open.map(({ key }) => key),
+      async () => {
+        const isSynced = await this.subscriber.syncOrGiveUp();
+        for (const work of open.filter(isOpen)) {
+          const { key, deadline, isDisplaced } = work;
+          const events = this.backlog.keys.get(key) ?? noEvents(key);
+          const conflict = {
+            situation: 'missing, deadline passed',
+            deadline,
+            isDelivered: false,
+          } as const;
+          // All else that is heard of its name may concern the key that has displaced it.
+          const evidence = !isDisplaced
+            ? this.evidenceOn(conflict, events)
+            : events.replacedAt > deadline && 'expired';
+          work.inDoubt = evidence !== 'expired' && evidence !== 'evicted';
+          if (evidence === 'deleted' && isSynced && work.fencingToken === 0) deleted.push(work);
+        }
+      },
+    );
+    return deleted;
   }
 
-  hear(type: string, key: Bytes): void {
-    const { connection: source, primary } = this.subscriber;
-    const expiredSince =
-      type === 'expired' && source
-        ? Math.floor(primary.clock.at(source.confirmedAt)) - 1
-        : undefined;
-    const news = { type, source, expiredSince, isStale: !KEEPS_VALUE.has(type) };
-    // A reading that is under way here needs the key's later events.
-    const canWait = this.standby.isOn && !this.hints.has(key) && !this.rereads.isBeingRead(key);
-    if (canWait && this.standby.keep(key, news)) return;
-    this.standby.release(key);
-    const hint = this.hintFor(key, news);
-    if (expiredSince === undefined || hint.isQueued || hint.holders > 0) return this.queue(hint);
-    hint.holders++;
-    this.ownClaims.hold(hint);
+  /** Keys that were passed over need a scan, once there is room for them. */
+  async lookForRoom(): Promise<void> {
+    const what = this.skipped.has('deadline') ? 'deadline' : 'copy';
+    if (this.skipped.size === 0) return;
+    if (!(await this.context.reconciler.hasRoom(this.primary, what))) return;
+    this.skipped.clear();
+    this.fellBehind(this);
   }
 
-  recheck(key: Bytes, expiredSince?: number): void {
-    this.standby.release(key);
-    const hint = this.hintFor(key);
-    hint.isUrgent = true;
-    hint.expiredSince = earliest(hint.expiredSince, expiredSince);
-    this.queue(hint);
-  }
-
-  /** This process has claimed the key's expiry, no earlier than that time of the server's. */
-  claimed(key: Bytes, time: number): void {
-    if (!this.standby.isOn) this.ownClaims.add(key, time);
-  }
-
-  /** Resolves when the ledger has all that was heard so far, but for keys that cannot be read. */
+  /** Resolves when the keys that are queued have been read, with their large hashes. */
   async flushed(): Promise<void> {
-    this.ownClaims.releaseAll();
-    await this.batcher.flushed();
-    // A ruling is followed by one more reading.
-    await this.batcher.flushed();
+    await this.backlog.flushed();
     await this.largeHashes.flushed();
   }
 
-  /** Whether keys were passed over for which there is room now. If so, they need a scan. */
-  async hasRoomAgain(): Promise<boolean> {
-    const what = this.skipped.has('deadline') ? 'deadline' : 'copy';
-    if (this.skipped.size === 0) return false;
-    if (!(await this.context.store.hasRoom(this.subscriber.primary, what))) return false;
-    this.skipped.clear();
-    return true;
+  private overflowed(count: number): void {
+    this.listenedSince = Math.max(this.listenedSince, this.primary.clock.latest());
+    this.context.dropped(count);
+    this.fellBehind(this);
   }
 
-  private hintFor(key: Bytes, news?: News): Hint {
-    let hint = this.hints.get(key);
-    if (!hint) {
-      this.hints.set(key, (hint = createHint(key)));
-      this.context.quotas.hints.add(HINT_BYTES + key.length);
-    }
-    if (news) addNews(hint, news);
-    return hint;
-  }
-
-  private queue(hint: Hint): void {
-    if (!hint.isQueued) this.batcher.push(hint);
-    hint.isQueued = true;
-  }
-
-  private letGo(hint: Hint): void {
-    if (--hint.holders > 0 || hint.isQueued) return;
-    this.hints.delete(hint.key);
-    this.context.quotas.hints.add(-HINT_BYTES - hint.key.length);
-  }
-
-  private async read(hints: Hint[]): Promise<void> {
-    const { store, ready, life } = this.context;
+  private async read(batch: KeyEvents[]): Promise<void> {
+    const { ready, life } = this.context;
     await ready;
     if (life.ended) return;
-    const readings = hints.map((hint) => {
-      const { key, expiredSince: since, isStale, isUrgent } = hint;
-      Object.assign(hint, { expiredSince: undefined, isStale: false, isUrgent: false });
-      hint.isQueued = false;
-      hint.holders++;
-      return { key, since, readsValue: (isStale || isUrgent) && this.rereads.admit(key, isUrgent) };
+    const attempts = batch.map((events): Attempt => {
+      const { key, position, isStale, isUrgent } = events;
+      const readsValue = (isStale || isUrgent) && this.throttle.allows(key, isUrgent);
+      return { events, key, position, expiry: takeNews(events), readsValue };
     });
-    const readAt = this.subscriber.primary.clock.now();
-    const findings = await store.follow(this.subscriber.primary, readings);
-    const cases: Case[] = [];
-    findings.forEach((finding, at) => {
-      const [hint, { since, readsValue }] = [hints[at], readings[at]];
-      if (finding.result === 'conflict') cases.push({ hint, conflict: finding.conflict, since });
-      else if (finding.result === 'failed') this.retry(hint, since, finding.error);
-      else this.note(hint.key, finding, readsValue, readAt);
-    });
-    if (cases.length > 0) await this.resolve(cases);
-    for (const hint of hints) this.letGo(hint);
+    const conflicts = await this.reconcile(attempts);
+    if (conflicts.length === 0) return;
+    // An entry that has changed meanwhile is in another conflict, to which the ruling does not apply.
+    for (const attempt of await this.reconcile(await this.rule(conflicts))) putBack(attempt);
   }
 
-  private async resolve(all: Case[]): Promise<void> {
-    const { store, dropped } = this.context;
-    // Only a key's own primary has the events that tell what happened to it.
-    const cases = all.filter(({ conflict }) => conflict.primary === this.subscriber.primary);
-    for (const { hint, conflict, since } of all) {
-      if (conflict.primary === this.subscriber.primary) continue;
-      this.context.watcherOf(conflict.primary)?.recheck(hint.key, since);
+  /** Gives those that have found a conflict. */
+  private async reconcile(attempts: Attempt[]): Promise<Attempt[]> {
+    const readAt = this.primary.clock.now();
+    const findings = await this.context.reconciler.reconcile(this.primary, attempts);
+    findings.forEach((finding, at) => {
+      const attempt = attempts[at];
+      const { events, position } = attempt;
+      if (finding.result === 'conflict') return (attempt.conflict = finding.conflict);
+      if (finding.result === 'failed') return this.fail(attempt, finding.error);
+      events.firstPosition = events.position > position ? position + 1 : Infinity;
+      this.pace(attempt.key, finding, attempt.readsValue, readAt);
+    });
+    return attempts.filter((_, at) => findings[at].result === 'conflict');
+  }
+
+  /** Once all events up to the reading have arrived, they tell what has happened to the key. */
+  private async rule(all: Attempt[]): Promise<Attempt[]> {
+    const { reconciler } = this.context;
+    const isSynced = await this.subscriber.sync();
+    // A key that has not gone from this primary is left to the watcher of the one that has it.
+    const attempts = all.filter(
+      ({ key, events }) => events.removal || reconciler.ownedSince(key, this.primary) < Infinity,
+    );
+    const evidence = attempts.map(({ conflict, events }) => this.evidenceOn(conflict!, events));
+    const isSure = isSynced && evidence.includes(undefined) && !(await reconciler.mayHaveEvicted());
+    attempts.forEach((attempt, at) => {
+      const known = evidence[at] ?? (isSure ? 'nothing' : 'unsure');
+      attempt.ruling = DECISIONS[attempt.conflict!.situation][known];
+    });
+    return attempts;
+  }
+
+  private evidenceOn(conflict: Conflict, events: KeyEvents): Evidence | undefined {
+    const { reconciler, peers } = this.context;
+    // It may have expired on the primary that had its slot before.
+    for (const { backlog } of peers) {
+      const theirs = backlog.keys.get(events.key);
+      if (theirs?.removal === 'expired' && theirs.expiredAt > conflict.deadline) return 'expired';
     }
-    try {
-      const rulings = await judge(cases, this.subscriber, store);
-      dropped(await store.rule(rulings));
-      rulings.forEach(({ key, conflict, entry }, at) => {
-        // That `expired` is accounted for by this ruling.
-        if (entry === 'expired' && !conflict.isAlive) cases[at].hint.expiredSince = undefined;
-        if (conflict.isAlive) this.recheck(key);
-        else this.rereads.forget(key);
-      });
-    } catch (error) {
-      for (const { hint, since } of cases) this.retry(hint, since, error);
-    }
+    const ownedSince = reconciler.ownedSince(events.key, this.primary);
+    return evidenceOn(conflict, events, Math.max(this.listenedSince, ownedSince));
   }
 
   private async readLargeHash(key: Bytes): Promise<void> {
-    const readAt = this.subscriber.primary.clock.now();
-    const finding = await this.context.store.followLargeHash(key);
+    const readAt = this.primary.clock.now();
+    const finding = await this.context.reconciler.reconcileLargeHash(key);
     if (finding.result === 'conflict') this.recheck(key);
-    else if (finding.result === 'failed') this.rereads.retry(key, RETRY_MS);
-    else this.note(key, finding, true, readAt);
+    else if (finding.result === 'failed') this.throttle.retry(key, RETRY_MS.outage);
+    else this.pace(key, finding, true, readAt);
   }
 
-  private note(
-    key: Bytes,
-    finding: Extract<Finding, { work: number }>,
-    wasRead: boolean,
-    at: number,
-  ) {
-    const { rereads } = this;
-    const { result, deadline, work } = finding;
-    if (deadline === undefined) return rereads.forget(key);
-    const firesAt = deadline - this.context.handler.beforeMs;
+  /** Decides when the key's value may be read again, or has to be. */
+  private pace(key: Bytes, finding: Reconciled, wasRead: boolean, readAt: number): void {
+    const { throttle, context } = this;
+    const { result, deadline, work, isExpiryLost } = finding;
+    if (isExpiryLost) context.dropped(1);
+    if (deadline === undefined) return throttle.forget(key);
+    const firesAt = deadline - context.handler.beforeMs;
     if (result === 'large-hash') {
-      rereads.rest(key, firesAt, Infinity, at);
+      throttle.charge(key, firesAt, Infinity, readAt);
       this.largeHashes.push(key);
-    } else if (result !== 'followed') {
+    } else if (result !== 'recorded') {
       this.skipped.add(result === 'no-room' ? 'deadline' : 'copy');
-      if (!rereads.isSkipped(key)) this.context.dropped(1);
-      rereads.skip(key, firesAt);
+      if (!throttle.isSkipped(key)) context.dropped(1);
+      throttle.skip(key, firesAt);
     } else if (wasRead || work > 0) {
-      rereads.rest(key, firesAt, work, at);
+      throttle.charge(key, firesAt, work, readAt);
     } else {
-      rereads.move(key, firesAt);
+      throttle.move(key, firesAt);
     }
   }
 
   /** A key that cannot be read just now holds up no other. */
-  private retry(hint: Hint, since: number | undefined, error: unknown): void {
-    const { life, failed, dropped } = this.context;
-    if (hasCode(error, 'REFUSED')) {
-      failed(about(`The key ${show(toText(hint.key))} cannot be watched`, error));
-      if (!REMOVALS.has(hint.type!)) return this.rereads.retry(hint.key, REFUSED_RETRY_MS);
-      this.rereads.forget(hint.key);
-      return dropped(Number(since !== undefined));
+  private fail(attempt: Attempt, error: unknown): void {
+    const { key, events, expiry } = attempt;
+    if (!hasCode(error, 'REFUSED')) {
+      this.context.failed(error);
+      return putBack(attempt);
     }
-    failed(error);
-    this.failures++;
-    hint.expiredSince = earliest(hint.expiredSince, since);
-    hint.isUrgent = true;
-    hint.holders++;
-    void life.pause(RETRY_MS).then(() => {
-      this.queue(hint);
-      this.letGo(hint);
-    });
+    this.context.failed(about(`The key ${show(toText(key))} cannot be watched`, error));
+    this.context.dropped(Number(!!expiry));
+    if (events.removal) this.throttle.forget(key);
+    else this.throttle.retry(key, RETRY_MS.refusal);
   }
 }

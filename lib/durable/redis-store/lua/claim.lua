@@ -2,8 +2,7 @@
 -- when the entry leaves `leases`.
 -- KEYS: the members that are users' keys.
 -- ARGV: the lease's length; beforeMs; for how long a member that is passed over is held; whether
--- entries of a lost lease are taken; how many of the first KEYS were heard to be deleted, or -1 if
--- the group does not watch; then the other members.
+-- entries of a lost lease are taken; whether the group watches; then the other members.
 -- Results: the bucket's next time; whether it needs tidying; and for each member that it got to a
 -- code, its content, { content, value or NO_COPY }, or { content } if its lease was lost.
 --#include bucket
@@ -13,7 +12,7 @@
 local GONE, OUTLIVED, NO_RECORD, NO_COPY = 0, 1, 2, 3
 local MAX_BYTES = 524288
 
-local leaseMs, beforeMs, holdMs, takesLost, deleted = unpack(ARGV, 2, 6)
+local leaseMs, beforeMs, holdMs, takesLost, watches = unpack(ARGV, 2, 6)
 local g, members = groupAt(1, beforeMs), { unpack(KEYS, FIRST_KEY) }
 local declared = #members
 for i = 7, #ARGV do members[#members + 1] = ARGV[i] end
@@ -30,7 +29,7 @@ for index = 1, declared do
   end
 end
 -- The look also makes Redis expire the keys, so that their events are no later than the tombstones.
-local anyAlive = declared > 0 and call('EXISTS', unpack(members, 1, declared)) > 0 and deleted ~= '-1'
+local anyAlive = declared > 0 and call('EXISTS', unpack(members, 1, declared)) > 0 and watches == '1'
 local leaseEnd, time = text(now + leaseMs), text(now)
 
 local function passOver(member, result, untilTime)
@@ -52,7 +51,6 @@ local function claim(index, member, content)
   local deadline, state, _, body = struct.unpack(RECORD, content, at)
   if at == 1 and state ~= EXPIRED then
     if deadline >= now then return passOver(member, GONE, deadline - g.beforeMs) end
-    if state == ALIVE and index <= tonumber(deleted) then return passOver(member, GONE) end
     if anyAlive and index <= declared and call('EXISTS', member) == 1 then
       return passOver(member, OUTLIVED)
     end

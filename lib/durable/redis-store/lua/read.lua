@@ -1,11 +1,13 @@
 -- Reads a key whose deadline is ahead, from the ledger if the key itself is gone.
 -- KEYS: the key.
+-- ARGV: per group whether it watches, and so takes a deleted key for gone.
 -- Results: none; or the deadline, the body and the value; or the deadline alone for a large hash.
 --#include clock
 --#include bucket
 --#include record
 --#include deadline
 --#include values
+--#include eviction
 
 local key = KEYS[#KEYS]
 local deadline = deadlineOf(key)
@@ -19,7 +21,8 @@ for i = 1, deadline == -2 and (#KEYS - 3) / 5 or 0 do
   local content = call('HGET', groupAt(i).records, key)
   if content then
     local recorded, state, _, body = struct.unpack(RECORD, content)
-    if recorded >= now and state % REMINDED ~= EXPIRED and (body ~= '' or #found == 0) then
+    local isGone = state % REMINDED == EXPIRED or state % REMINDED == ALIVE and ARGV[i + 1] == '1' and wasDeleted()
+    if recorded >= now and not isGone and (body ~= '' or #found == 0) then
       local copy = copyOf(key, body)
       found = { recorded, body, string.sub(body, 2) }
       if copy then found[3] = call('HGET', BASE, copy) end

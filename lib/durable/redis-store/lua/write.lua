@@ -2,6 +2,7 @@
 -- KEYS: the key of each call, and then the registry if it is checked.
 -- ARGV: the revision of the registry, or nothing; the number of groups; per group its allowance,
 -- beforeMs and modes; per call its action, time, head, value and trace context.
+-- If the name of the key that does not exist is that of a mark, it is set and deleted around the writes.
 -- The modes are a: takes new keys, v: keeps values, w: watches.
 -- Results: for each call that it got to, the deadline or a code. None if the registry has changed.
 --#include clock
@@ -15,18 +16,32 @@ if ARGV[2] ~= '' then
   lastKey = lastKey - 1
 end
 local firstKey, firstCall = 3 + 5 * groupCount, 4 + 3 * groupCount
+-- Out of memory there is no mark, and the workers read the keys again.
+local isMarked = string.sub(MARK, #BASE + 1, #BASE + 1) == '!'
+-- A script that dies leaves its mark behind, so one with a time in its name must not stay.
+if isMarked and string.find(MARK, '@', #BASE, true) then
+  redis.pcall('SET', MARK, '', 'PX', '60000')
+elseif isMarked then
+  redis.pcall('SET', MARK, '')
+end
+local function close(answer)
+  if isMarked then redis.pcall('UNLINK', MARK) end
+  return answer
+end
+
 local results, shortLimit, shortEarliest = {}, nil, -1
 
 if groupCount == 1 and redis.REDIS_VERSION_NUM then
   local count, size = lastKey - firstKey + 1, nil
   size, shortLimit, shortEarliest = writeShort(results, count, firstCall, ARGV[4], ARGV[6])
-  if #results == count then return { results, shortEarliest, 0, size } end
+  if #results == count then return close({ results, shortEarliest, 0, size }) end
 end
 
 -- Redis makes a script's functions anew on every run, so those of the long way come only now.
 --#include pending
 --#include deadline
 --#include values
+--#include eviction
 
 local keys, groups = { unpack(KEYS, firstKey, lastKey) }, {}
 earliest = shortEarliest
@@ -39,22 +54,23 @@ for i = 1, groupCount do
   groups[i] = g
 end
 
+-- Only the group's events could prove that a key was extended in time, so a passed deadline counts.
 local function isTooLate(g, e)
-  if isOver(g, e) then return true end
-  if e.deadline >= now then return false end
-  -- Before Redis 7.2 a key that was alive when the script began stays so, with a PTTL of 0.
-  -- Any other watched key that outlives its deadline was extended by another client.
-  local ttl = call('PTTL', e.key)
-  return ttl == -2 or (ttl ~= 0 and not g.watches)
+  return isOver(g, e) or e.deadline <= now and hasPassed(e, deadlineOf(e.key, e.deadline))
 end
 
--- Sorts each group's entry into `over` or `pending`, and writes nothing. Gives a pending one.
+-- Another client has taken the key away, and the group is about to hear of that.
+local function isGone(g, e)
+  return g.watches and e.state % REMINDED == ALIVE and call('EXISTS', e.key) == 0 and wasDeleted()
+end
+
+-- Sorts each group's entry into `over`, `gone` or `pending`, and writes nothing. Gives a pending one.
 local function inspect(index, key)
   local pending
   for _, g in ipairs(groups) do
     local e = g.contents[index] and parse(key, g.contents[index])
-    g.over, g.pending = nil, nil
-    if e and isTooLate(g, e) then g.over = e elseif e then g.pending = e end
+    g.over, g.gone, g.pending = nil, nil, nil
+    if e then g[isTooLate(g, e) and 'over' or isGone(g, e) and 'gone' or 'pending'] = e end
     -- The record of a reminder outlasts a PERSIST, but stands for no deadline then.
     if g.pending and (e.state < REMINDED or call('PTTL', key) ~= -1) then pending = e end
   end
@@ -74,7 +90,7 @@ local function moveDeadline(key, deadline)
 end
 
 local function record(g, write, state, body)
-  if g.over then vacateKey(g, g.over) end
+  if g.over then vacateKey(g, g.over) elseif g.gone then cancel(g, g.gone) end
   local e = { key = write.key, deadline = write.deadline, state = state, body = body, trace = write.trace }
   put(g, g.pending, e, write.value)
 end
@@ -136,6 +152,7 @@ local function cancelKey(key, pending)
   for _, g in ipairs(groups) do
     -- Another client's key, not adopted yet, would have been delivered too.
     stops = stops or (g.watches and g.adds and ttl >= 0)
+    if g.gone then cancel(g, g.gone) end
   end
   if not stops then return NO end
   call('UNLINK', key)
@@ -184,4 +201,4 @@ for index = #results + 1, #keys do
 end
 local answer = { results, earliest, breaches }
 for i, g in ipairs(groups) do answer[i + 3] = commit(g) end
-return answer
+return close(answer)

@@ -1,6 +1,6 @@
 import { groupBy } from '../../../core/batcher.js';
 import { toArgument, toText } from '../../../core/bytes.js';
-import type { Progress } from '../../../core/durable.js';
+import type { OnProgress } from '../../../core/durable.js';
 import { KeyspaceError, show } from '../../../core/errors.js';
 import { slotOf } from '../../../redis/slots.js';
 import { Keys, PARTS } from '../keys.js';
@@ -39,7 +39,7 @@ export async function checkLayout(ledger: Ledger): Promise<void> {
 }
 
 /** Lays out a ledger that was copied from the other kind of server. Gives how many entries it has moved. */
-export async function layOut(ledger: Ledger, progress?: Progress): Promise<number> {
+export async function layOut(ledger: Ledger, progress?: OnProgress): Promise<number> {
   const { keys, registry, buckets } = ledger;
   const old = otherLayout(ledger);
   let count = 0;

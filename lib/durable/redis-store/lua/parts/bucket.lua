@@ -1,5 +1,5 @@
 -- What all scripts on a bucket share. bucket-scripts.ts is their caller.
--- KEYS: the bucket's hash of values; a key that does not exist; five keys per group; users' keys.
+-- KEYS: the bucket's hash of values; a key that does not exist, which write.lua uses as its mark; five keys per group; users' keys.
 -- Since one key is missing, Redis refuses the script in a slot that is half moved. It would
 -- otherwise die there, with its work half done, on the first key that it has emptied.
 -- ARGV[1] is a nonce, from which ids are made.

@@ -9,7 +9,7 @@ local function deadlineOf(key, recorded)
     if ttl < 0 then return ttl end
     local time = before[1] * 1000 + math.floor(before[2] / 1000)
     -- PTTL stops at 0 for a key whose deadline passes during the script.
-    if ttl == 0 and recorded and recorded <= time then return recorded end
+    if ttl == 0 and recorded and recorded >= now - 1 and recorded <= time then return recorded end
     if time == after[1] * 1000 + math.floor(after[2] / 1000) then return time + ttl end
   end
 end

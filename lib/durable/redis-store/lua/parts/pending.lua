@@ -10,6 +10,10 @@ local function isOver(g, e)
   return e.deadline < now and (e.state % REMINDED ~= ALIVE or isRunning(g, e))
 end
 
+-- Whether the entry's deadline has come and its key, whose deadline is given, has not kept to it.
+-- Redis may expire a key in the very millisecond of its deadline, and keeps it through a script.
+local function hasPassed(e, deadline) return e.deadline <= now and deadline ~= e.deadline end
+
 -- Leaves word that the key's expiry is taken care of, for an `expired` event that is on its way.
 local function leaveTombstone(g, key)
   if g.beforeMs == 0 then call('ZADD', g.fired, text(now), key) end

@@ -22,7 +22,7 @@ local function writeShort(results, count, at, allowance, modes)
     if old then
       local deadline, state, _
       deadline, state, _, oldBody = struct.unpack(RECORD, old)
-      if state ~= ALIVE or deadline < now then break end
+      if state ~= ALIVE or deadline <= now then break end
     end
     if action == 'cancel' then
       if not old or redis.pcall('UNLINK', key) ~= 1 then break end

@@ -2,13 +2,13 @@ import type { Bytes } from '../../core/bytes.js';
 import type { Lifetime } from '../../core/lifetime.js';
 import type { Quota } from '../../core/memory-budget.js';
 import { MAX_TIMER_MS } from '../../core/validation.js';
-import { NEAR_MS } from './watch-store.js';
+import type { Clock } from '../../redis/clock.js';
 
 /** One key's value is read at 256 KB a second at most. */
 const BYTES_PER_MS = 256;
-const MIN_REST_MS = 4;
+const MIN_WAIT_MS = 4;
 /** A wait ends this long before the key's time, while even a busy process is in time to read it. */
-const NEAR_READ_MS = 0.9 * NEAR_MS;
+const NEAR_READ_MS = 900;
 /** And again this long before, so that the value has every write up to 100 ms before. */
 const LAST_READ_MS = 95;
 /** What a wait and its timer take in memory, without the key. */
@@ -21,16 +21,16 @@ interface Wait {
   /** Whether it waits for room. */
   isSkipped: boolean;
   /** Whether the key is read when the wait ends. */
-  isOwed: boolean;
+  mustRead: boolean;
   timer?: NodeJS.Timeout;
 }
 
 /** Keys whose value is left alone for now: it was just read, or there is no room for it. */
-export class Rereads {
+export class ReadThrottle {
   private readonly waits = new Map<Bytes, Wait>();
 
   constructor(
-    private readonly now: () => number,
+    private readonly clock: Clock,
     life: Lifetime,
     private readonly quota: Quota,
     private readonly reread: (key: Bytes) => void,
@@ -42,41 +42,37 @@ export class Rereads {
     return this.waits.has(key);
   }
 
-  isBeingRead(key: Bytes): boolean {
-    const wait = this.waits.get(key);
-    return wait?.until === Infinity && !wait.isSkipped;
-  }
-
   isSkipped(key: Bytes): boolean {
     return this.waits.get(key)?.isSkipped ?? false;
   }
 
   /** Gives whether a value that may have changed is read now. If not, it is read later. */
-  admit(key: Bytes, isUrgent: boolean): boolean {
+  allows(key: Bytes, isUrgent: boolean): boolean {
     const wait = this.waits.get(key);
-    if (wait) wait.isOwed = !isUrgent;
+    if (wait) wait.mustRead = !isUrgent;
     return isUrgent || !wait;
   }
 
   /** The value has been read, at that cost; or is being read, if the cost is infinite. */
-  rest(key: Bytes, firesAt: number, bytes: number, readAt: number): void {
-    const isOwed = this.waits.get(key)?.isOwed ?? false;
+  charge(key: Bytes, firesAt: number, bytes: number, readAt: number): void {
+    const mustRead = this.waits.get(key)?.mustRead ?? false;
     const ms = bytes / BYTES_PER_MS;
-    if (ms < MIN_REST_MS && !isOwed) this.forget(key);
-    else this.wait(key, firesAt, { readAt, until: this.now() + ms, isSkipped: false, isOwed });
+    if (ms < MIN_WAIT_MS && !mustRead) this.forget(key);
+    else
+      this.wait(key, firesAt, { readAt, until: this.clock.now() + ms, isSkipped: false, mustRead });
   }
 
   /** There was no room, so the key is read shortly before its time. */
   skip(key: Bytes, firesAt: number): void {
-    const readAt = this.now();
+    const readAt = this.clock.now();
     if (firesAt - readAt <= NEAR_READ_MS) this.forget(key);
-    else this.wait(key, firesAt, { readAt, until: Infinity, isSkipped: true, isOwed: true });
+    else this.wait(key, firesAt, { readAt, until: Infinity, isSkipped: true, mustRead: true });
   }
 
   /** The key could not be read, and is tried again. */
   retry(key: Bytes, ms: number): void {
-    const readAt = this.now();
-    this.wait(key, Infinity, { readAt, until: readAt + ms, isSkipped: false, isOwed: true });
+    const readAt = this.clock.now();
+    this.wait(key, Infinity, { readAt, until: readAt + ms, isSkipped: false, mustRead: true });
   }
 
   /** The key has a new deadline. */
@@ -92,12 +88,12 @@ export class Rereads {
 
   private wait(key: Bytes, firesAt: number, wait: Wait): void {
     const isNew = !this.waits.has(key);
-    // Rests are short and keep Redis from being swamped, so they have half of the room to themselves.
+    // Waits after a reading are short and keep Redis from being swamped, so they have half of the room to themselves.
     if (isNew && this.quota.load >= (wait.isSkipped ? 0.5 : 1)) return;
     this.forget(key);
     const isAhead = (at: number) => wait.isSkipped || at > wait.readAt;
     const lastAt = [firesAt - NEAR_READ_MS, firesAt - LAST_READ_MS].find(isAhead) ?? Infinity;
-    const ms = Math.min(wait.until, lastAt) - this.now();
+    const ms = Math.min(wait.until, lastAt) - this.clock.now();
     const delay = Math.min(Math.max(ms, 0), MAX_TIMER_MS);
     wait.timer = setTimeout(this.end, delay, key).unref();
     this.waits.set(key, wait);
@@ -105,8 +101,8 @@ export class Rereads {
   }
 
   private readonly end = (key: Bytes): void => {
-    const { isOwed } = this.waits.get(key)!;
+    const { mustRead } = this.waits.get(key)!;
     this.forget(key);
-    if (isOwed) this.reread(key);
+    if (mustRead) this.reread(key);
   };
 }

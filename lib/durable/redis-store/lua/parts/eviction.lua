@@ -1,0 +1,14 @@
+local cannotEvict
+
+-- Whether a key that is missing before its deadline was deleted for sure. Few scripts need to know.
+local function wasDeleted()
+  if cannotEvict == nil then
+    local function has(section, line)
+      local info = redis.pcall('INFO', section)
+      return type(info) == 'string' and string.find(info, '\n' .. line .. '\r', 1, true) ~= nil
+    end
+    cannotEvict = has('stats', 'evicted_keys:0')
+      and (has('memory', 'maxmemory:0') or has('memory', 'maxmemory_policy:noeviction'))
+  end
+  return cannotEvict
+end
