@@ -39,6 +39,7 @@ export class DeletionCheck {
 
   /** Takes every event, and gives whether it has to wait for `judge()`. */
   suspect(message: Message): boolean {
+    if (message.mark && message.type !== 'del') return false;
     const wasOwner = this.owns(message.key);
     const wasImporting = this.importedAt !== undefined;
     if (message.type !== 'del') {

@@ -106,7 +106,9 @@ function testDeletions(move) {
     const missing = () => real.filter((key) => !calls().includes(key));
     await until(() => missing().length === 0, { ...PATIENT, message: () => missing().join() });
     expect(calls().filter((key) => !real.includes(key))).toEqual([]);
-    expect(sorted(calls())).toEqual(sorted(real));
+    // The move of a key that is deleted right after it cannot be told from that deletion.
+    const once = (keys) => sorted(keys.filter((key) => move !== migrate || !LATE.includes(key)));
+    expect(once(calls())).toEqual(once(real));
   });
 
   test('a durable group cancels the keys that were deleted, and no other', async () => {

@@ -18,6 +18,8 @@ export interface BucketCall {
   args: Argument[];
   /** The name of the key with which the script marks its events. */
   mark?: Bytes;
+  /** If the caller knows it: a time before which the script adds no work. */
+  notBefore?: number;
   /** Without it, the script is background work, which does not wait for a connection. */
   send?: Send;
 }
@@ -35,26 +37,41 @@ export type Send = <Reply>(
 export async function runScript<Results>(
   ledger: Ledger,
   script: BucketScript<Results>,
-  { bucket, groups, keys, args, mark, send = ledger.buckets.background }: BucketCall,
+  {
+    bucket,
+    groups,
+    keys,
+    args,
+    mark,
+    notBefore = Infinity,
+    send = ledger.buckets.background,
+  }: BucketCall,
 ): Promise<Results> {
   const { budget, index } = ledger;
   const own = ledger.keys.declared(bucket, groups, mark);
   const declared = keys ? own.concat(keys) : own;
   const all = ([createNonce(bucket)] as Argument[]).concat(args);
   let reply;
+  let indexed: Promise<unknown> | undefined;
   try {
-    reply = await send(bucket, (connection, sent) => script.run(connection, declared, all, sent));
+    reply = await send(bucket, (connection, sent) =>
+      script.run(connection, declared, all, () => {
+        sent?.();
+        // What is sent behind the script runs after it, which saves waiting for its reply.
+        if (notBefore < Infinity) indexed = index.bringForward(groups, bucket, notBefore);
+      }),
+    );
   } catch (error) {
     // It may have added work, so a worker has to look.
-    if (hasCode(error, 'OUTCOME_UNKNOWN'))
-      index.bringForward(groups, bucket, 0).catch(() => undefined);
+    if (hasCode(error, 'OUTCOME_UNKNOWN')) void index.bringForward(groups, bucket, 0);
     throw error;
   }
   const [results, earliest, breaches] = reply;
   for (let at = 3; at < reply.length; at++)
     budget.record(groups[at - 3], bucket, reply[at] as number);
   if (breaches > 0) ledger.breached(groups, bucket);
-  if (earliest >= 0) await index.bringForward(groups, bucket, earliest);
+  if (earliest >= 0)
+    await (earliest < notBefore ? index.bringForward(groups, bucket, earliest) : indexed);
   return results;
 }
 

@@ -1,10 +1,14 @@
+import { toBytes } from '../../core/bytes.js';
 import type { DurableHandler } from '../../core/durable.js';
 import type { Lifetime } from '../../core/lifetime.js';
 import { type Consumer, HOLD_MS, type Outcome, type WorkQueue } from '../store.js';
+import { timeOf, type Visit } from './bucket-index.js';
+import { runScript } from './bucket-scripts.js';
 import { Claims } from './claims.js';
 import type { Ledger } from './ledger.js';
 import type { StoredWork } from './records.js';
 import { PAUSE_MS } from './registry.js';
+import { OFFER } from './scripts.js';
 import { Settlements } from './settlements.js';
 
 /** Events announce new work to a group that watches; polling only backs them up. */
@@ -52,8 +56,9 @@ export class RedisQueue implements WorkQueue {
   }
 
   get latencyMs(): number {
-    const { topology, index } = this.ledger;
-    return index.steps * Math.max(...topology.primaries.map(({ clock }) => clock.roundTrip));
+    const { topology, keys } = this.ledger;
+    const roundTrips = keys.isSpread ? 3 : 2;
+    return roundTrips * Math.max(...topology.primaries.map(({ clock }) => clock.roundTrip));
   }
 
   timeLeft({ bucket, deadline }: StoredWork): number {
@@ -141,15 +146,18 @@ export class RedisQueue implements WorkQueue {
     };
     // Where work is expected, the checks travel beside the question for it and cost no time.
     const checked = isExpected ? check() : undefined;
+    const { group, beforeMs } = this.handler;
+    const visit: Visit = {
+      group,
+      beforeMs,
+      limit,
+      wakeAt: (time) => this.wakeAt(home, this.backOff(home, time)),
+      mayClaim: () => checked ?? check(),
+      claim: (bucket, members) => this.claims.take(bucket, members),
+      claimOffered: (bucket) => this.claimOffered(bucket, visit),
+    };
     const visited = index
-      .visit(home, {
-        group: this.handler.group,
-        beforeMs: this.handler.beforeMs,
-        limit,
-        wakeAt: (time) => this.wakeAt(home, this.backOff(home, time)),
-        mayClaim: () => checked ?? check(),
-        claim: (bucket, members) => this.claims.take(bucket, members),
-      })
+      .visit(home, visit)
       .catch((error: unknown) => this.ledger.failed(error))
       .then(() => true);
     if (topology.primaries.length < 2) return visited.then(() => undefined);
@@ -162,6 +170,14 @@ export class RedisQueue implements WorkQueue {
       this.stalled.delete(home);
       this.wakeAt(home, -Infinity);
     });
+  }
+
+  private async claimOffered(bucket: number, visit: Visit): Promise<void> {
+    const call = { bucket, groups: [visit.group], args: [visit.beforeMs, visit.limit, HOLD_MS] };
+    const [next, isUntidy, members] = await runScript(this.ledger, OFFER, call);
+    if (!isUntidy) visit.wakeAt(timeOf(next));
+    if ((members.length === 0 && !isUntidy) || !(await visit.mayClaim())) return;
+    visit.wakeAt(await visit.claim(bucket, members.map(toBytes)));
   }
 
   /** Visits that find work due and get none, whatever the cause, are followed by ever longer pauses. */

@@ -81,7 +81,7 @@ export class Reconciler {
   /** Another process has given the key a deadline, no earlier than that. */
   wake(key: Bytes, time: number): void {
     const { index, keys } = this.ledger;
-    index.bringForward([this.handler.group], keys.bucketOf(key), time).catch(() => undefined);
+    void index.bringForward([this.handler.group], keys.bucketOf(key), time);
   }
 
   /** The primary's time since which it is known to have the key's slot; infinite if it has not. */
@@ -93,19 +93,21 @@ export class Reconciler {
   /** Walks the entries whose deadline is ahead, nearest first. Each step gives keys that may be missing. */
   async *findMissing(primary: Primary): AsyncGenerator<Bytes[]> {
     await this.store.migration.ended(Infinity);
-    const now = Math.ceil(primary.clock.now());
-    yield* this.walk(primary, { part: 'due', min: now, max: now + NEAREST_MS });
-    yield* this.walk(primary, { part: 'due', min: now + NEAREST_MS + 1, max: Infinity });
+    const now = () => Math.ceil(primary.clock.now());
+    const max = now() + NEAREST_MS;
+    // What falls due meanwhile is left to the claims.
+    yield* this.walk(primary, () => ({ part: 'due', min: now(), max }));
+    yield* this.walk(primary, () => ({ part: 'due', min: max + 1, max: Infinity }));
     // A reminder that has fired leaves a record, which would keep the key's next one from firing.
     if (this.handler.beforeMs > 0) {
-      yield* this.walk(primary, { part: 'fired', min: -Infinity, max: Infinity });
+      yield* this.walk(primary, () => ({ part: 'fired', min: -Infinity, max: Infinity }));
     }
   }
 
   /** Makes Redis expire the keys of the entries that have fallen due since that time. */
   async touchOverdue(primary: Primary, since: number): Promise<void> {
     const [min, max] = [since, primary.clock.now()].map(Math.floor);
-    const steps = this.walk(primary, { part: 'due', min, max });
+    const steps = this.walk(primary, () => ({ part: 'due', min, max }));
     while (!(await steps.next()).done);
   }
 
@@ -161,11 +163,11 @@ export class Reconciler {
     return readings.map((reading) => findings.get(reading)!);
   }
 
-  private async *walk(primary: Primary, range: Range): AsyncGenerator<Bytes[]> {
+  private async *walk(primary: Primary, range: () => Range): AsyncGenerator<Bytes[]> {
     const { index, topology } = this.ledger;
     const times = [...(await index.list(this.handler.group, 0))];
     const holders = times.filter(
-      ([bucket, at]) => topology.owner(bucket) === primary && at <= range.max,
+      ([bucket, at]) => topology.owner(bucket) === primary && at <= range().max,
     );
     let open = holders
       .sort(([, a], [, b]) => a - b)
@@ -174,7 +176,7 @@ export class Reconciler {
       const wave = open.slice(0, BUCKETS_AT_ONCE);
       const count = wave.length === 1 ? PAGE_SIZE : PAGE_SIZE / 10;
       const pages = await Promise.all(
-        wave.map(({ bucket, last }) => this.checkPage(bucket, range, last, count)),
+        wave.map(({ bucket, last }) => this.checkPage(bucket, range(), last, count)),
       );
       const unfinished = wave.flatMap(({ bucket }, at) =>
         pages[at].last ? [{ bucket, last: pages[at].last }] : [],

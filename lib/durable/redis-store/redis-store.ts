@@ -14,7 +14,7 @@ import type { Namespace } from '../../core/namespace.js';
 import type { Topology } from '../../redis/topology.js';
 import type { Consumer, Selection, SteerAction, Store, WorkQueue } from '../store.js';
 import { Audit } from './audit.js';
-import type { WakeAt } from './bucket-index.js';
+import { singleBucket, type WakeAt } from './bucket-index.js';
 import { runScript, type Send } from './bucket-scripts.js';
 import { Buckets, type BucketSettings } from './buckets.js';
 import { Budget } from './budget.js';
@@ -30,7 +30,6 @@ import { Registration, type RegistrationSettings } from './registration.js';
 import { PAUSE_MS, Registry } from './registry.js';
 import { READ } from './scripts.js';
 import { Servers } from './servers.js';
-import { singleBucket } from './single-bucket.js';
 import { SlotIndex } from './slot-index.js';
 import { countEntries } from './stats.js';
 import { removeGroup, scoresOf, steer } from './steering.js';
@@ -76,7 +75,7 @@ export class RedisStore implements Store {
     const wakeAt: WakeAt = (group, home, time) => this.queues.get(group)?.wakeAt(home, time);
     const index = topology.isCluster
       ? new SlotIndex(shared, wakeAt, () => this.audit.request())
-      : singleBucket(() => this.ledger, wakeAt);
+      : singleBucket(wakeAt);
     this.ledger = {
       ...shared,
       index,

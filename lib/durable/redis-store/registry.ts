@@ -37,6 +37,8 @@ export class Registry {
   refusal: KeyspaceError | undefined;
   /** Whether the last reading had this app's groups as an announcement would leave them. */
   hasOwn = true;
+  /** The slots that hold a part of a Cluster's index. */
+  homes: number[] = [];
   private fields: Record<string, string | undefined> = {};
   private stored = new Map<string, StoredGroup>();
   private checkedAt = -Infinity;
@@ -79,11 +81,6 @@ export class Registry {
   /** Whether a write can go by the last reading. Without Cluster its script checks the revision. */
   get isFresh(): boolean {
     return !this.topology.isCluster || performance.now() - this.checkedAt < TRUSTED_MS;
-  }
-
-  /** The slots that hold a part of a Cluster's index. */
-  get homes(): number[] {
-    return this.named('index:').map(Number);
   }
 
   /** The server's time, on the primary that holds the registry. */
@@ -134,6 +131,7 @@ export class Registry {
     if (this.refusal) throw this.refusal;
     const isRevised = fields.revision !== this.revision;
     this.fields = fields;
+    this.homes = this.named('index:').map(Number);
     this.stored = new Map(
       this.named('group:').map((group) => [group, JSON.parse(fields[`group:${group}`]!)]),
     );

@@ -14,10 +14,13 @@ const SLOT_SHARE = 1 / 16;
 /** The new times for one group and primary that go out together. */
 interface Update {
   group: string;
+  primary: Primary | undefined;
   times: Map<number, number>;
   earliest: number;
   /** Gives the home that has it. */
   saved: Promise<number>;
+  resolve(home: number): void;
+  reject(error: Error): void;
 }
 
 /**
@@ -25,8 +28,7 @@ interface Update {
  * holds the set for its own slots, in a slot called its home, so that it depends on no other.
  */
 export class SlotIndex implements BucketIndex {
-  readonly steps = 3;
-  private readonly unsent = new Map<Primary | undefined, Update[]>();
+  private readonly unsent: Update[] = [];
   private readonly visited = new Set<string>();
   /** Per group, about how many due members a due slot has. */
   private readonly densities = new Map<string, number>();
@@ -50,16 +52,23 @@ export class SlotIndex implements BucketIndex {
   async prepare(): Promise<void> {
     const { keys, topology } = this.context;
     for (const primary of keys.isSpread ? topology.primaries : [])
-      await this.homeFor(topology.lastSlotOf(primary));
+      await this.addHome(topology.lastSlotOf(primary));
   }
 
   bringForward(groups: readonly string[], bucket: number, time: number): Promise<unknown> {
     if (groups.length === 1) return this.update(groups[0], bucket, time);
-    return Promise.all(groups.map((group) => this.update(group, bucket, time)));
+    const saved = Promise.all(groups.map((group) => this.update(group, bucket, time)));
+    saved.catch(() => undefined);
+    return saved;
+  }
+
+  flush(): void {
+    for (const update of this.unsent.splice(0)) void this.save(update);
   }
 
   async visit(home: number, visit: Visit): Promise<void> {
     const { topology, buckets, keys } = this.context;
+    if (!keys.isSpread) return visit.claimOffered(home);
     const { group, beforeMs, limit } = visit;
     const key = [keys.part(home, group, 'index')];
     const run = (args: number[]) => buckets.background(home, (to) => INDEX.run(to, key, args));
@@ -109,27 +118,34 @@ export class SlotIndex implements BucketIndex {
 
   private update(group: string, bucket: number, time: number): Promise<number> {
     const primary = this.context.topology.owner(bucket);
-    const all = this.unsent.get(primary) ?? [];
-    let update = all.find((each) => each.group === group && each.times.size < BATCH_SIZE);
+    let update = this.unsent.find(
+      (each) => each.primary === primary && each.group === group && each.times.size < BATCH_SIZE,
+    );
     if (!update) {
-      const saved = new Promise<number>((resolve, reject) => {
-        setImmediate(() => void this.save(update!, resolve, reject));
-      });
-      update = { group, times: new Map(), earliest: time, saved };
-      this.unsent.set(primary, [...all, update]);
+      let settle!: Pick<Update, 'resolve' | 'reject'>;
+      const saved = new Promise<number>((resolve, reject) => (settle = { resolve, reject }));
+      saved.catch(() => undefined);
+      update = { group, primary, times: new Map(), earliest: time, saved, ...settle };
+      if (this.unsent.push(update) === 1) setImmediate(() => this.flush());
     }
     update.times.set(bucket, Math.min(update.times.get(bucket) ?? time, time));
     update.earliest = Math.min(update.earliest, time);
     return update.saved;
   }
 
-  /** The home of the primary that has the slot. One that has none gets its last slot as its home. */
-  private async homeFor(slot: number): Promise<number> {
+  private homeOf(slot: number): number | undefined {
+    const { topology } = this.context;
+    const primary = topology.owner(slot);
+    return primary && this.homes().find((home) => topology.owner(home) === primary);
+  }
+
+  /** A primary that has no home gets its last slot as one. */
+  private async addHome(slot: number): Promise<number> {
     const { topology, registry } = this.context;
     const primary = topology.owner(slot);
-    const find = () => this.homes().find((home) => topology.owner(home) === primary);
-    if (primary && find() === undefined) await registry.addHome(topology.lastSlotOf(primary));
-    const home = primary && find();
+    if (primary && this.homeOf(slot) === undefined)
+      await registry.addHome(topology.lastSlotOf(primary));
+    const home = this.homeOf(slot);
     if (home === undefined) throw new KeyspaceError('UNAVAILABLE', `slot ${slot} has no index yet`);
     return home;
   }
@@ -162,29 +178,24 @@ export class SlotIndex implements BucketIndex {
     return times;
   }
 
-  private async save(
-    update: Update,
-    saved: (home: number) => void,
-    timedOut: (error: Error) => void,
-  ) {
+  private async save(update: Update): Promise<void> {
     const { topology, buckets, keys, timeoutMs } = this.context;
-    this.unsent.clear();
     const [slot] = update.times.keys();
     const args = [0, 0, 0, 0];
     update.times.forEach((time, bucket) => args.push(bucket, time));
     const giveUp = () =>
-      timedOut(new KeyspaceError('OUTCOME_UNKNOWN', 'the index is out of reach'));
+      update.reject(new KeyspaceError('OUTCOME_UNKNOWN', 'the index is out of reach'));
     const timer = setTimeout(giveUp, timeoutMs).unref();
     while (!topology.life.ended) {
       try {
-        const home = await this.homeFor(slot);
+        const home = this.homeOf(slot) ?? (await this.addHome(slot));
         const key = [keys.part(home, update.group, 'index')];
         await buckets.writing(0)(home, (connection, sent) =>
           INDEX.run(connection, key, args, sent),
         );
         clearTimeout(timer);
         this.wakeAt(update.group, home, update.earliest);
-        return saved(home);
+        return update.resolve(home);
       } catch (error) {
         this.context.failed(error);
         await topology.life.pause(RETRY_MS);

@@ -129,7 +129,7 @@ export class Writer {
   }
 
   private async flush(calls: WriteCall[], mustRead: boolean): Promise<void> {
-    const { registry, topology, buckets } = this.ledger;
+    const { registry, topology, buckets, index } = this.ledger;
     if (!mustRead && registry.isKnown && !registry.isFresh) await registry.renew();
     const isTrusted = !mustRead && this.registration.isPrepared;
     try {
@@ -141,6 +141,7 @@ export class Writer {
     const sent = buckets.asUse(batches, () =>
       batches.map((batch) => this.send(batch, batch.calls)),
     );
+    index.flush();
     for (const { connection } of topology.primaries) connection?.flush();
     await Promise.all(sent);
   }
@@ -227,7 +228,9 @@ export class Writer {
     groups: string[],
     calls: WriteCall[],
   ): BucketCall {
-    const { keys, budget, buckets } = this.ledger;
+    const { keys, budget, buckets, topology } = this.ledger;
+    const now = Math.max(Math.floor(topology.owner(bucket)?.clock.now() ?? 0), 0);
+    let notBefore = Infinity;
     const names: Argument[] = [];
     const args: Argument[] = [keys.isCluster ? '' : revision, groups.length];
     for (const { group, beforeMs, adds, value, watch } of targets) {
@@ -237,31 +240,28 @@ export class Writer {
     for (const { write, value } of calls) {
       const { key, action, time, isAbsolute, trace } = write;
       names.push(keys.user(key));
+      if (action !== 'cancel' && action !== 'extend')
+        notBefore = Math.min(notBefore, isAbsolute ? time : now + time);
       args.push(action, isAbsolute ? time : `+${time}`, value[0], value[1], trace);
     }
     if (!keys.isCluster) names.push(keys.registry);
-    const mark = this.markFor(bucket, targets, calls);
-    return { bucket, groups, keys: names, args, mark, send: buckets.writing(this.timeLeft(calls)) };
-  }
-
-  /** Spares the workers that watch from reading the keys again, and wakes them for a near deadline. */
-  private markFor(
-    bucket: number,
-    targets: readonly Target[],
-    calls: WriteCall[],
-  ): Bytes | undefined {
-    const { keys, topology } = this.ledger;
+    // The mark spares the workers from reading the keys again, and wakes them for a near deadline.
     const watching = targets.filter(({ adds, watch }) => adds && watch);
-    if (watching.length === 0) return undefined;
-    const now = Math.max(Math.floor(topology.owner(bucket)?.clock.now() ?? 0), 0);
-    let dueAt = Infinity;
-    for (const { write } of calls) {
-      if (write.action === 'cancel' || write.action === 'extend') continue;
-      dueAt = Math.min(dueAt, write.isAbsolute ? write.time : now + write.time);
-    }
-    const isSoon = watching.some(({ beforeMs }) => dueAt - beforeMs - now < SOON_MS);
-    const groups = watching.map(({ group }) => group);
-    return markName(keys.base(bucket), groups, isSoon ? dueAt : undefined);
+    const isSoon = watching.some(({ beforeMs }) => notBefore - beforeMs - now < SOON_MS);
+    const mark = markName(
+      keys.base(bucket),
+      watching.map(({ group }) => group),
+      isSoon ? notBefore : undefined,
+    );
+    return {
+      bucket,
+      groups,
+      keys: names,
+      args,
+      mark,
+      notBefore,
+      send: buckets.writing(this.timeLeft(calls)),
+    };
   }
 
   private answer(call: WriteCall, result: number): void {

@@ -25,7 +25,7 @@ export class Backlog implements EventStore {
   isFollowing = false;
   readonly keys = new Map<Bytes, KeyEvents>();
   private readonly reads: Batcher<KeyEvents>;
-  private hasClaimed = false;
+  private claimedAt = -Infinity;
   private reviewing: Promise<void> | undefined;
 
   constructor(
@@ -78,7 +78,7 @@ export class Backlog implements EventStore {
 
   /** Keeps the keys' events while `claim` runs, as the evidence on what it gets. */
   whileClaiming(keys: Bytes[], claim: () => Promise<void>): Promise<void> {
-    this.hasClaimed ||= keys.length > 0;
+    if (keys.length > 0) this.claimedAt = performance.now();
     return this.using(
       keys.map((key) => this.eventsOf(key)),
       claim,
@@ -135,13 +135,13 @@ export class Backlog implements EventStore {
     do {
       await this.life.pause(REVIEW_MS);
       const now = performance.now();
+      const isClaiming = now - this.claimedAt < 3 * REVIEW_MS;
+      const waitMs = this.isFollowing ? LEADER_WAIT_MS : isClaiming ? CLAIM_WAIT_MS : 0;
       for (const events of this.keys.values()) {
         if (!isUnused(events)) continue;
-        const waitMs = this.isFollowing ? LEADER_WAIT_MS : this.hasClaimed ? CLAIM_WAIT_MS : 0;
         if (!needsReading(events)) this.forget(events);
         else if (events.isUrgent || events.heardAt <= now - waitMs) this.queue(events);
       }
-      this.hasClaimed = false;
     } while (this.keys.size > 0 && !this.life.ended);
     this.reviewing = undefined;
   }

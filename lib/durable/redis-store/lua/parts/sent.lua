@@ -1,4 +1,5 @@
 -- Reading what the client sends.
+local PLUS = 43
 
 -- A small value comes with its kind alone, and a large one with its whole body.
 local function sentBody(head, value)
@@ -8,5 +9,5 @@ end
 
 -- A number stands for itself or, after a plus, for that much more than `start`.
 local function sentNumber(sent, start)
-  return string.sub(sent, 1, 1) == '+' and start + sent or tonumber(sent)
+  return string.byte(sent) == PLUS and start + sent or tonumber(sent)
 end

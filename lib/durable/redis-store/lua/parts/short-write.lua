@@ -12,7 +12,8 @@ local function writeShort(results, count, at, allowance, modes)
   local records, due = KEYS[3], KEYS[4]
   local contents = call('HMGET', records, BASE, unpack(KEYS, FIRST_KEY, FIRST_KEY + count - 1))
   local size = tonumber(contents[1]) or 0
-  local limit, keepsValue = sentNumber(allowance, size), string.find(modes, 'v')
+  local limit = sentNumber(allowance, size)
+  local adds, keepsValue, watches = string.find(modes, 'a'), string.find(modes, 'v'), string.find(modes, 'w')
   local saves, times, saved, drops, earliest = { 0, 0, 0, 0 }, { 0, 0 }, 0, nil, -1
 
   -- A command that Redis refuses must not end the script before the earlier calls are recorded.
@@ -29,13 +30,13 @@ local function writeShort(results, count, at, allowance, modes)
       drops = drops or {}
       drops[#drops + 1] = key
     else
-      result = sentNumber(time, now)
+      result = tonumber(time)
+      if string.byte(time) == PLUS then result, time = now + result, text(now + result) end
       if result - now <= NEAR_MS then break end
-      time = text(result)
-      if action == 'set' and size < limit and string.find(modes, 'a') then
+      if action == 'set' and size < limit and adds then
         if redis.pcall('SET', key, ARGV[at + 3], 'PXAT', time).err then break end
         body = keepsValue and sentBody(ARGV[at + 2], ARGV[at + 3]) or ''
-      elseif action == 'expire' and old and (not keepsValue or string.find(modes, 'w')) then
+      elseif action == 'expire' and old and (not keepsValue or watches) then
         if redis.pcall('PEXPIREAT', key, time) ~= 1 then break end
         body = oldBody
       else
