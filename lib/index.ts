@@ -52,7 +52,7 @@ export {
   type ReminderOptions,
 } from './handlers/decorators.js';
 export { DurableGroups, type EntryOptions, type PageOptions } from './module/durable-groups.js';
-export { type Deadline, ExpiringKeys } from './module/expiring-keys.js';
+export { type Deadline, type KeyCondition, ExpiringKeys } from './module/expiring-keys.js';
 export { type HealthReport, KeyspaceHealth } from './module/keyspace-health.js';
 export {
   type KeyspaceNotificationsAsyncOptions,

@@ -87,6 +87,8 @@ export interface KeyWrite {
   action: 'set' | 'setIfAbsent' | 'expire' | 'extend' | 'cancel';
   key: Bytes;
   value: string | Buffer;
+  /** If set, the write is made only if the key holds just this. */
+  ifValue: string | Buffer | undefined;
   /** In milliseconds: since the epoch, from now, or for `extend` from the present deadline. */
   time: number;
   isAbsolute: boolean;

@@ -44,13 +44,14 @@ export class MemoryStore implements Store {
     return this.peek(key);
   }
 
-  async write({ action, key, value, time, isAbsolute, trace }: KeyWrite) {
+  async write({ action, key, value, ifValue, time, isAbsolute, trace }: KeyWrite) {
     // As over a socket, the events of a handler's own write do not interrupt that handler.
     await Promise.resolve();
     this.checkMatch(key);
     const old = this.keys.get(key);
     const isSet = action === 'set' || action === 'setIfAbsent';
     if (action !== 'set' && isSet === (old !== undefined)) return undefined;
+    if (ifValue !== undefined && !old?.value.equals(Buffer.from(ifValue))) return undefined;
     if (action === 'cancel') {
       this.keys.delete(key);
       for (const group of this.groupsOf(key)) group.cancel(key);

@@ -84,7 +84,8 @@ export class Writer {
   write(write: KeyWrite): Promise<number | undefined> {
     return new Promise((resolve, reject) => {
       const bucket = this.ledger.keys.bucketOf(write.key);
-      const value = isSet(write) ? encodeValue(write.value) : NO_VALUE;
+      const condition: SentValue = write.ifValue === undefined ? NO_VALUE : ['?', write.ifValue];
+      const value = isSet(write) ? encodeValue(write.value) : condition;
       const lane = this.laneOf(bucket);
       const call = {
         write,

@@ -3,6 +3,7 @@
 -- ARGV: the revision of the registry, or nothing; the number of groups; per group its allowance,
 -- beforeMs and modes; per call its action, time, head, value and trace context.
 -- If the name of the key that does not exist is that of a mark, it is set and deleted around the writes.
+-- With the head "?", the call is made only if the key holds the value.
 -- The modes are a: takes new keys, v: keeps values, w: watches.
 -- Results: for each call that it got to, the deadline or a code. None if the registry has changed.
 --#include clock
@@ -169,9 +170,25 @@ local function cancelKey(key, pending)
   return 0
 end
 
+-- A key that is missing is judged by the copies of its value.
+local function holds(key, value)
+  local kind = call('TYPE', key).ok
+  if kind ~= 'none' then return kind == 'string' and call('STRLEN', key) == #value and call('GET', key) == value end
+  for _, g in ipairs(groups) do
+    local body = g.pending and g.pending.body or ''
+    if body == 's' .. value then return true end
+    if string.byte(body) == LARGE_STRING_BYTE and call('HGET', BASE, (copyOf(key, body))) == value then return true end
+  end
+end
+
 local function carryOut(index, action, time, head, value, trace)
   local key = keys[index]
   local pending = inspect(index, key)
+  work = work + #value
+  if head == '?' then
+    if not holds(key, value) then return NO end
+    head = ''
+  end
   if action == 'cancel' then return cancelKey(key, pending) end
   local start = now
   if action == 'extend' then
@@ -181,7 +198,6 @@ local function carryOut(index, action, time, head, value, trace)
   end
   local body = head ~= '' and sentBody(head, value)
   local write = { key = key, deadline = sentNumber(time, start), body = body, value = value, trace = trace }
-  work = work + #value
   if action == 'expire' or action == 'extend' then return expire(write, pending) end
   if action == 'setIfAbsent' and (pending or call('EXISTS', key) == 1) then return NO end
   return set(write)

@@ -20,6 +20,7 @@ local function writeShort(results, count, at, allowance, modes)
   for index = 1, count do
     local key, old, action, time = KEYS[FIRST_KEY + index - 1], contents[index + 1], ARGV[at], ARGV[at + 1]
     local oldBody, body, result = '', nil, 0
+    if ARGV[at + 2] == '?' then break end
     if old then
       local deadline, state, _
       deadline, state, _, oldBody = struct.unpack(RECORD, old)
