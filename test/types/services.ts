@@ -22,6 +22,7 @@ export function health(terminus: HealthCheckService, keyspace: KeyspaceHealth) {
 
 export function options() {
   KeyspaceNotificationsModule.forRootAsync({ useFactory: () => ({ configure: 'merge' }) });
+  KeyspaceNotificationsModule.forRoot({ connection: process.env.REDIS_URL });
   // @ts-expect-error No such mode.
   KeyspaceNotificationsModule.forRoot({ configure: 'always' });
 }
