@@ -61,5 +61,5 @@ export {
 export { KeyspaceSubscriber } from './module/keyspace-subscriber.js';
 export { getKeyspaceToken } from './module/tokens.js';
 export type { KeyspaceNotificationsOptions } from './engine/options.js';
-export type { RedisConnection } from './redis/connection-source.js';
+export type { RedisConnection } from './redis/connection-input.js';
 export type { RedisCredentials, RedisLogin } from './redis/login.js';

@@ -1,10 +1,18 @@
 // Lint rules match an import's text, which cannot tell where `../` leads from a nested folder.
-import { readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join, relative, resolve, sep } from 'node:path';
 import ts from 'typescript';
 import { root } from './paths.js';
 
-const BELOW_ENGINE = ['durable', 'on-time', 'notifications', 'redis', 'core', 'packages'];
+const BELOW_ENGINE = [
+  'durable',
+  'on-time',
+  'sharing',
+  'notifications',
+  'redis',
+  'core',
+  'packages',
+];
 
 /** What each part of lib/ may import besides itself. */
 const ALLOWED = {
@@ -12,7 +20,8 @@ const ALLOWED = {
   redis: ['core', 'packages'],
   notifications: ['redis', 'core', 'packages'],
   'on-time': ['notifications', 'redis', 'core', 'packages'],
-  durable: ['notifications', 'redis', 'core', 'packages'],
+  sharing: ['notifications', 'redis', 'core', 'packages'],
+  durable: ['sharing', 'notifications', 'redis', 'core', 'packages'],
   engine: BELOW_ENGINE,
   cli: ['engine', ...BELOW_ENGINE],
   handlers: ['core', 'Nest', 'packages'],
@@ -29,6 +38,8 @@ const partOf = (path) =>
     .split(sep)[0]
     .replace(/\.[jt]s$/, '');
 
+const importsIn = (source) => ts.preProcessFile(source, true, true).importedFiles;
+
 function targetOf(specifier, file) {
   if (specifier.startsWith('.')) return partOf(resolve(dirname(file), specifier));
   if (specifier.split('/')[0] === ownName) return 'the built package';
@@ -42,7 +53,7 @@ function violationsIn(file) {
     return [`${name}: belongs in one of ${Object.keys(ALLOWED).join(', ')}`];
   }
   const source = readFileSync(file, 'utf8');
-  return ts.preProcessFile(source, true, true).importedFiles.flatMap(({ fileName, pos }) => {
+  return importsIn(source).flatMap(({ fileName, pos }) => {
     const target = targetOf(fileName, file);
     if (target === part || ALLOWED[part].includes(target)) return [];
     const line = source.slice(0, pos).split('\n').length;
@@ -50,9 +61,25 @@ function violationsIn(file) {
   });
 }
 
+const visited = new Set();
+
+/** Imports of types count too. `trail` has the files that have led to this one. */
+function circlesFrom(file, trail = []) {
+  if (trail.includes(file)) {
+    const circle = [...trail.slice(trail.indexOf(file)), file].map((each) => relative(root, each));
+    return [`These import each other in a circle: ${circle.join(' -> ')}`];
+  }
+  if (visited.has(file) || !existsSync(file)) return [];
+  visited.add(file);
+  return importsIn(readFileSync(file, 'utf8'))
+    .filter(({ fileName }) => fileName.startsWith('.'))
+    .map(({ fileName }) => resolve(dirname(file), fileName.replace(/\.js$/, '.ts')))
+    .flatMap((next) => circlesFrom(next, [...trail, file]));
+}
+
 const violations = readdirSync(lib, { recursive: true })
   .filter((name) => /\.[cm]?ts$/.test(name))
-  .flatMap((name) => violationsIn(join(lib, name)));
+  .flatMap((name) => [...violationsIn(join(lib, name)), ...circlesFrom(join(lib, name))]);
 
 for (const violation of violations) console.error(violation);
 process.exitCode = violations.length > 0 ? 1 : 0;

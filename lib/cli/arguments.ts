@@ -1,6 +1,5 @@
 import { parseArgs } from 'node:util';
 import { KeyspaceError, messageOf, show } from '../core/errors.js';
-import { type Command, COMMANDS } from './commands.js';
 
 const STRING = { type: 'string' } as const;
 const FLAG = { type: 'boolean' } as const;
@@ -29,14 +28,19 @@ const URL_START = /^(redis|valkey)s?:\/\//i;
 
 export type Options = ReturnType<typeof split>['values'];
 
-export interface CommandLine {
-  command: Command;
+/** What a command takes. */
+export interface Usage {
+  /** As the help names them. One in brackets may be left out. */
   operands: string[];
-  options: Options;
+  /** Beside those that all commands take. */
+  options?: (keyof Options)[];
 }
 
 /** Gives nothing if help is asked for. */
-export function parseCommandLine(args: string[]): CommandLine | undefined {
+export function parseCommandLine<Command extends Usage>(
+  args: string[],
+  commands: Record<string, Command>,
+) {
   const { values: options, positionals } = split(args);
   const [name, ...operands] = positionals;
   if (options.help || name === 'help') return undefined;
@@ -46,11 +50,11 @@ export function parseCommandLine(args: string[]): CommandLine | undefined {
     throw wrongUse('A URL belongs after --url, or in REDIS_URL');
   }
 
-  if (!Object.hasOwn(COMMANDS, name)) {
+  if (!Object.hasOwn(commands, name)) {
     const fault = name === undefined ? 'No command is given' : `There is no command ${show(name)}`;
-    throw wrongUse(`${fault}. Name one of ${Object.keys(COMMANDS).join(', ')}`);
+    throw wrongUse(`${fault}. Name one of ${Object.keys(commands).join(', ')}`);
   }
-  const command = COMMANDS[name];
+  const command = commands[name];
   const required = command.operands.filter((operand) => !operand.startsWith('['));
   if (operands.length < required.length || operands.length > command.operands.length) {
     const expected = command.operands.join(' ') || 'no arguments';

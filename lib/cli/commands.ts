@@ -1,22 +1,18 @@
 import { toBytes } from '../core/bytes.js';
-import { MAX_PAGE_SIZE, type OnProgress } from '../core/durable.js';
+import { entryState, MAX_PAGE_SIZE, type OnProgress, pageSize } from '../core/durable.js';
 import { KeyspaceError, show } from '../core/errors.js';
-import { noGroups, noSuchGroup } from '../core/group-errors.js';
-import { entryState, pageSize, parse } from '../core/validation.js';
-import type { RedisEngine } from '../engine/redis-engine.js';
-import type { Options } from './arguments.js';
+import { parse } from '../core/validation.js';
+import { noGroups, noSuchGroup } from '../durable/group-errors.js';
+import type { Options, Usage } from './arguments.js';
+import type { OpenLedger } from './connect.js';
+import { inspectNodes } from './node-report.js';
 import { counted, entryDetails, entryJson, entryTable, groupTable, nodeTable } from './views.js';
 
-export interface Command {
-  /** As the help names them. One in brackets may be left out. */
-  operands: string[];
-  /** Beside those that all commands take. */
-  options?: (keyof Options)[];
+interface Command extends Usage {
   run(context: Context, ...operands: string[]): Promise<Result>;
 }
 
-interface Context {
-  engine: RedisEngine;
+interface Context extends OpenLedger {
   options: Options;
   progress: OnProgress;
 }
@@ -45,24 +41,24 @@ export const COMMANDS: Record<string, Command> = {
   migrate: { operands: [], run: migrate },
 };
 
-async function status({ engine }: Context): Promise<Result> {
-  const nodes = await engine.inspectNodes(CONNECT_MS);
+async function status({ topology, groups: admin }: Context): Promise<Result> {
+  const nodes = await inspectNodes(topology, CONNECT_MS);
   const problem = nodes.find((node) => node.problem)?.problem;
   if (problem) {
     const failure = new KeyspaceError('UNAVAILABLE', `The groups cannot be counted. ${problem}`);
     return { json: { nodes }, lines: nodeTable(nodes), failure };
   }
-  const names = await engine.groups.list();
+  const names = await admin.list();
   const groups = await Promise.all(
-    names.map(async (group) => ({ group, ...(await engine.groups.stats(group)) })),
+    names.map(async (group) => ({ group, ...(await admin.stats(group)) })),
   );
   return { json: { nodes, groups }, lines: [...nodeTable(nodes), '', ...groupTable(groups)] };
 }
 
-async function entries({ engine, options }: Context, group: string): Promise<Result> {
+async function entries({ groups, options }: Context, group: string): Promise<Result> {
   const { limit = PAGE_SIZE } = options;
   const size = /^\d+$/.test(limit) ? Number(limit) : limit;
-  const { items, cursor } = await engine.groups.entries(group, {
+  const { items, cursor } = await groups.entries(group, {
     state: parse(entryState, options.state, 'entries', '--state'),
     limit: parse(pageSize, size, 'entries', '--limit'),
     cursor: options.cursor,
@@ -72,13 +68,13 @@ async function entries({ engine, options }: Context, group: string): Promise<Res
   return { json: { items: items.map(entryJson), cursor }, lines: [...entryTable(items), ...more] };
 }
 
-async function showKey({ engine, options }: Context, key: string): Promise<Result> {
+async function showKey({ groups, options }: Context, key: string): Promise<Result> {
   const query = { key: toBytes(key), limit: MAX_PAGE_SIZE, withValues: options.values };
-  const groups = await engine.groups.list();
+  const names = await groups.list();
   // In the wrong place every key would look as if it had been handled.
-  if (groups.length === 0) throw noGroups();
-  const pages = groups.map(async (group) => {
-    const { items } = await engine.groups.entries(group, query);
+  if (names.length === 0) throw noGroups();
+  const pages = names.map(async (group) => {
+    const { items } = await groups.entries(group, query);
     return items.map((item) => ({ group, ...item }));
   });
   const items = (await Promise.all(pages)).flat();
@@ -91,8 +87,8 @@ async function showKey({ engine, options }: Context, key: string): Promise<Resul
 }
 
 function steer(action: 'retry' | 'replay' | 'discard', done: string, kind: string) {
-  return async ({ engine, progress }: Context, group: string, id?: string): Promise<Result> => {
-    const count = await engine.groups[action](group, id, progress);
+  return async ({ groups, progress }: Context, group: string, id?: string): Promise<Result> => {
+    const count = await groups[action](group, id, progress);
     if (count === 0 && id !== undefined) {
       const fault = `The group ${show(group)} has no ${kind} with the id ${show(id)}`;
       throw new KeyspaceError('INVALID_INPUT', `${fault}. \`entries ${group}\` lists the ids`);
@@ -103,20 +99,20 @@ function steer(action: 'retry' | 'replay' | 'discard', done: string, kind: strin
 
 async function discard(context: Context, group: string, id?: string): Promise<Result> {
   if (id === undefined && !context.options.yes) {
-    const { dead } = await context.engine.groups.stats(group);
+    const { dead } = await context.groups.stats(group);
     throw unconfirmed(`all dead letters of ${show(group)} (${counted(dead)})`);
   }
   return steer('discard', 'Deleted', 'dead letter or waiting retry')(context, group, id);
 }
 
 function hold(action: 'pause' | 'resume', done: string) {
-  return async ({ engine }: Context, group: string): Promise<Result> => {
-    await engine.groups[action](group);
+  return async ({ groups }: Context, group: string): Promise<Result> => {
+    await groups[action](group);
     return { json: { group, paused: action === 'pause' }, lines: [`${done} ${group}.`] };
   };
 }
 
-async function remove({ engine: { groups }, options }: Context, group: string): Promise<Result> {
+async function remove({ groups, options }: Context, group: string): Promise<Result> {
   if (!options.yes) {
     const { scheduled, due, running, dead } = await groups.stats(group);
     throw unconfirmed(
@@ -127,8 +123,8 @@ async function remove({ engine: { groups }, options }: Context, group: string): 
   return { json: { group, removed: true }, lines: [`Removed ${group}.`] };
 }
 
-async function migrate({ engine, progress }: Context): Promise<Result> {
-  const count = await engine.keys.layOut(progress);
+async function migrate({ store, progress }: Context): Promise<Result> {
+  const count = await store.layOut(progress);
   return {
     json: { count },
     lines: [`The ledger is laid out for this server. Moved ${counted(count)}.`],

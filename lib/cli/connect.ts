@@ -1,47 +1,64 @@
 import { readFileSync } from 'node:fs';
 import type { ConnectionOptions } from 'node:tls';
 import type { RedisOptions } from 'ioredis';
+import { toBytes } from '../core/bytes.js';
 import { about, isTransient, KeyspaceError, messageOf, show } from '../core/errors.js';
 import { Lifetime } from '../core/lifetime.js';
-import { MemoryBudget } from '../core/memory-budget.js';
+import { Namespace } from '../core/namespace.js';
 import { Status } from '../core/status.js';
+import { Admin } from '../durable/groups/admin.js';
+import { RedisStore } from '../durable/redis-store/redis-store.js';
 import { resolveOptions } from '../engine/options.js';
-import { RedisEngine } from '../engine/redis-engine.js';
 import { addressOf } from '../redis/addresses.js';
+import { openTopology } from '../redis/cluster-topology.js';
 import { Connection } from '../redis/connection.js';
-import { type RedisConnection, resolveConnection } from '../redis/connection-source.js';
+import { optionsOfUrl, type RedisConnection, tidyUrl } from '../redis/connection-input.js';
 import { readRole } from '../redis/identity.js';
-import { optionsOfUrl, tidyUrl } from '../redis/url.js';
+import type { Topology } from '../redis/topology.js';
 import type { Options } from './arguments.js';
-import type { Shell } from './run.js';
+
+export type Environment = Record<string, string | undefined>;
+
+/** The ledger on the server that the command line names. */
+export interface OpenLedger {
+  topology: Topology;
+  store: RedisStore;
+  groups: Admin;
+}
 
 type Server = RedisOptions & { tls?: ConnectionOptions };
 
 const TLS_FILES = { ca: 'tls-ca', cert: 'tls-cert', key: 'tls-key' } as const;
 
-/** An engine that is never started: it hears no event, registers nothing and runs no group. */
+/** It hears no event, registers nothing and runs no group. Its sockets close when `life` ends. */
 export async function connect(
   given: Options,
-  env: Shell['env'],
+  env: Environment,
+  life: Lifetime,
   warn: (message: string) => void,
-): Promise<RedisEngine> {
+): Promise<OpenLedger> {
   const server = serverOf(given, env);
   const connection =
     given.sentinel === undefined ? await direct(server) : bySentinel(server, given.sentinel, env);
-  const options = resolveOptions({ connection, prefix: given.prefix, workers: false });
+  const options = resolveOptions({ connection, prefix: given.prefix });
   const status = new Status().on('log', (level, message) => level === 'warn' && warn(message));
-  return new RedisEngine({
-    options,
-    db: resolveConnection(connection).db,
-    budget: new MemoryBudget(options.memoryBudgetBytes),
-    dispatch: { interests: [], shared: [], event() {}, isIdle: true, async idle() {} },
-    status,
-    keepsFormat: true,
-    durableHandlers: () => [],
-  });
+  const topology = openTopology(options.source, status, life);
+  const store = new RedisStore(
+    topology,
+    new Namespace(options.source.keyPrefix, toBytes(options.prefix)),
+    {
+      ...options,
+      // Migrating would shut the old release out of its ledger.
+      mayMigrate: false,
+      isWorker: false,
+      handlers: () => [],
+      watcherOf: () => undefined,
+    },
+  );
+  return { topology, store, groups: new Admin(store) };
 }
 
-function serverOf(given: Options, env: Shell['env']): Server {
+function serverOf(given: Options, env: Environment): Server {
   const url = given.url ?? env.REDIS_URL;
   if (!url) throw wrongInput('No server is named. Pass --url redis://host:port, or set REDIS_URL');
   if (!tidyUrl(url)) {
@@ -68,7 +85,7 @@ function read(option: string, path: string): Buffer {
   }
 }
 
-function bySentinel(server: Server, name: string, env: Shell['env']): RedisConnection {
+function bySentinel(server: Server, name: string, env: Environment): RedisConnection {
   const { host, port, tls } = server;
   return {
     ...server,
@@ -88,8 +105,8 @@ async function direct(server: Server): Promise<RedisConnection> {
     throw wrongInput('The URL leads to a Sentinel. Add --sentinel with the name of its primary');
   }
   if (mode !== 'cluster') return server;
-  const { host, port, username, password, tls, keyPrefix } = server;
-  return { cluster: [{ host, port }], keyPrefix, redisOptions: { username, password, tls } };
+  const { host, port, db, username, password, tls, keyPrefix } = server;
+  return { cluster: [{ host, port }], keyPrefix, redisOptions: { db, username, password, tls } };
 }
 
 async function modeOf(server: Server): Promise<string | undefined> {

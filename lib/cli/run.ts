@@ -1,29 +1,30 @@
 import { asKeyspaceError } from '../core/errors.js';
+import { Lifetime } from '../core/lifetime.js';
 import { parseCommandLine } from './arguments.js';
-import { connect } from './connect.js';
+import { COMMANDS } from './commands.js';
+import { connect, type Environment } from './connect.js';
 import { HELP, PROGRAM } from './help.js';
 import { type Streams, Terminal } from './terminal.js';
 
 export interface Shell extends Streams {
-  env: Record<string, string | undefined>;
+  env: Environment;
 }
 
 /** Runs one command. Gives the exit code: 0, 2 for wrong input, or 1 for any other failure. */
 export async function run(args: string[], shell: Shell): Promise<number> {
   const terminal = new Terminal(shell);
+  const life = new Lifetime();
   try {
-    const line = parseCommandLine(args);
+    const line = parseCommandLine(args, COMMANDS);
     if (!line) {
       terminal.print(HELP.split('\n'));
       return 0;
     }
     const { command, operands, options } = line;
-    const engine = await connect(options, shell.env, (warning) =>
-      terminal.warn(inShellTerms(warning)),
-    );
-    const result = await command
-      .run({ engine, options, progress: (count) => terminal.progress(count) }, ...operands)
-      .finally(() => engine.close());
+    const warn = (warning: string) => terminal.warn(inShellTerms(warning));
+    const ledger = await connect(options, shell.env, life, warn);
+    const progress = (count: number) => terminal.progress(count);
+    const result = await command.run({ ...ledger, options, progress }, ...operands);
     if (options.json) terminal.printJson(result.json);
     else terminal.print(result.lines);
     if (result.failure) throw result.failure;
@@ -32,13 +33,15 @@ export async function run(args: string[], shell: Shell): Promise<number> {
     const { code, message } = asKeyspaceError(thrown);
     terminal.warn(`${PROGRAM}: ${inShellTerms(message)}`);
     return code === 'INVALID_INPUT' || code === 'NO_GROUP' ? 2 : 1;
+  } finally {
+    life.end();
   }
 }
 
 /** The engine's errors name the module's services and options, which a shell does not have. */
 function inShellTerms(message: string): string {
   return message
-    .replace(/^DurableGroups: /, '')
+    .replace(/^(DurableGroups|KeyspaceNotificationsModule): /, '')
     .replace('`prefix` and `keyPrefix`', '--prefix and --key-prefix')
     .replace(', or pass waitForReplicas: false', '')
     .replace(/`connection`( or `credentials`)?/g, 'the URL');

@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import type { GroupStats, ListedEntry } from '../core/durable.js';
 import type { ValueBuffer } from '../core/events.js';
-import type { NodeReport } from '../engine/node-report.js';
+import type { NodeReport } from './node-report.js';
 import { table } from './table.js';
 
 /** A list cuts errors short, and `show` gives them whole. */

@@ -1,7 +1,7 @@
 import Denque from 'denque';
 
 /** Gathers items while a flush is under way, so that batches grow with the load, in order. */
-export class Batcher<Item> {
+export class SerialBatcher<Item> {
   private readonly items = new Denque<Item>();
   private readonly waiters = new Denque<{ count: number; resolve: () => void }>();
   private pushed = 0;
@@ -49,7 +49,7 @@ export class Batcher<Item> {
 }
 
 /** Gathers the items of one turn of the event loop by lane. Flushes may overlap. */
-export class Gatherer<Lane, Item> {
+export class TickBatcher<Lane, Item> {
   private lanes = new Map<Lane, Item[]>();
   private readonly flushes = new Set<Promise<unknown>>();
 

@@ -1,7 +1,7 @@
 import type { Bytes } from './bytes.js';
 import type { DurableExpiry, DurableReminder, KeyEvent, KeyspaceGap } from './events.js';
 import type { Interest } from './interest.js';
-import type { Message } from './messages.js';
+import type { Message } from './message.js';
 
 /** One call of a handler, as `around` sees it. */
 export interface HandlerCall {

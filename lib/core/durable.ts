@@ -1,3 +1,4 @@
+import * as v from 'valibot';
 import type { Bytes } from './bytes.js';
 import { eventsOf } from './event-types.js';
 import type { DurableExpiry, DurableReminder, ExpiredValue, ValueBuffer } from './events.js';
@@ -5,6 +6,7 @@ import type { Interest } from './interest.js';
 import type { Pattern } from './pattern.js';
 import type { Abortable } from './running-calls.js';
 import type { StandardSchema } from './schema.js';
+import { wholeNumber } from './validation.js';
 
 export const MAX_VALUE_BYTES = 1024 * 1024;
 export const MAX_ERROR_LENGTH = 1000;
@@ -136,6 +138,9 @@ export const ENTRY_STATES = ['scheduled', 'due', 'running', 'retrying', 'dead'] 
 /** Where an entry stands. `scheduled` waits for its first call, and `retrying` for a later one. */
 export type EntryState = (typeof ENTRY_STATES)[number];
 
+export const entryState = v.optional(v.picklist(ENTRY_STATES, `one of ${ENTRY_STATES.join(', ')}`));
+export const pageSize = wholeNumber(1, MAX_PAGE_SIZE);
+
 /** One expiry or reminder of a group, from when its deadline is set until a call has succeeded. */
 export interface GroupEntry {
   /** The `id` that the handler sees. It changes when the key is written again. */
@@ -203,20 +208,6 @@ export type ListedEntry = GroupEntry & Partial<Pick<PendingKey, 'value' | 'value
 
 /** Told how many entries a long operation has dealt with so far. */
 export type OnProgress = (count: number) => void;
-
-/** What `DurableGroups` and the command do. All but `list` and `remove` reject an unknown group. */
-export interface GroupAdmin {
-  list(): Promise<string[]>;
-  stats(group: string): Promise<GroupStats>;
-  entries(group: string, query: EntryQuery): Promise<{ items: ListedEntry[]; cursor?: string }>;
-  deadLetters(group: string, limit: number, cursor?: string): Promise<DeadLetterPage>;
-  retry(group: string, id?: string, progress?: OnProgress): Promise<number>;
-  replay(group: string, id?: string, progress?: OnProgress): Promise<number>;
-  discard(group: string, id?: string, progress?: OnProgress): Promise<number>;
-  pause(group: string): Promise<void>;
-  resume(group: string): Promise<void>;
-  remove(group: string): Promise<boolean>;
-}
 
 const JITTER = 0.25;
 const HOUR_MS = 3_600_000;

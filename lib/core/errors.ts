@@ -21,6 +21,8 @@ export type KeyspaceErrorCode =
 /** Every error that the module throws. It never carries a password or a key's value. */
 export class KeyspaceError extends Error {
   override readonly name = 'KeyspaceError';
+  /** @internal The first word of Redis's error reply, if it stems from one. */
+  declare reply?: string;
 
   constructor(
     /** The kind of failure, for programs. */
@@ -41,13 +43,19 @@ export function isTransient(error: unknown): boolean {
   return hasCode(error, 'UNAVAILABLE') || hasCode(error, 'OUTCOME_UNKNOWN');
 }
 
-export function isOutOfMemory(error: KeyspaceError): boolean {
-  return error.message.includes('OOM command not allowed');
+/** Whether Redis has answered with one of these error codes. */
+export function isReply(error: unknown, ...codes: string[]): boolean {
+  return error instanceof KeyspaceError && codes.includes(error.reply!);
 }
 
 /** The server takes no writes until it has enough replicas, or can save again. */
-export function refusesWrites({ message }: { message: string }): boolean {
-  return /(^|: )(NOREPLICAS|MISCONF) /.test(message);
+export function refusesWrites(error: unknown): boolean {
+  return isReply(error, 'NOREPLICAS', 'MISCONF');
+}
+
+/** Gives the error the code of Redis's reply. It is not enumerable, since it is no part of the API. */
+export function withReply(error: KeyspaceError, reply: string | undefined): KeyspaceError {
+  return Object.defineProperty(error, 'reply', { value: reply });
 }
 
 /** For `catch`: a lost reply is a mere outage if nothing that matters can have been written. */
@@ -82,8 +90,8 @@ const BARE_ERROR = new Set(['name', 'message', 'stack', 'code']);
 
 /** The same error, with its subject before the message. */
 export function about(subject: string, error: unknown): KeyspaceError {
-  const { code, message, cause } = asKeyspaceError(error);
-  return new KeyspaceError(code, `${subject}: ${message}`, cause);
+  const { code, message, cause, reply } = asKeyspaceError(error);
+  return withReply(new KeyspaceError(code, `${subject}: ${message}`, cause), reply);
 }
 
 /** Handlers can throw anything, even values that cannot become a string. */

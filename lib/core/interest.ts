@@ -1,6 +1,6 @@
 import { EVENT_TYPES } from './event-types.js';
 import type { Params } from './events.js';
-import type { Message } from './messages.js';
+import type { Message } from './message.js';
 import { matchAny, type Pattern } from './pattern.js';
 
 /** What one decorator or listener wants from the server. */

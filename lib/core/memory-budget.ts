@@ -10,6 +10,8 @@ export interface EventStore {
  * themselves, since a scan finds again what they leave out. Events may have all the rest.
  */
 export class MemoryBudget {
+  /** What waits for keys that are read later take. They keep to an eighth by themselves. */
+  throttled = 0;
   private used = 0;
   private readonly stores = new Set<EventStore>();
   private isShedding = false;
@@ -40,26 +42,5 @@ export class MemoryBudget {
       if (excess > 0 && store.bytes > 0) store.shed(excess);
     }
     this.isShedding = false;
-  }
-}
-
-/** A part of the budget, for something that cannot be given up later and so is turned away. */
-export class Quota {
-  private used = 0;
-
-  constructor(
-    private readonly budget: MemoryBudget,
-    private readonly share: number,
-  ) {}
-
-  /** From 0, and 1 or more once it is used up. */
-  get load(): number {
-    return this.used / (this.budget.limit * this.share);
-  }
-
-  /** Counts memory that was taken, or freed if negative. */
-  add(bytes: number): void {
-    this.used += bytes;
-    this.budget.add(bytes);
   }
 }

@@ -15,24 +15,26 @@ interface Entry<T> {
   alone: Ranked<T>;
 }
 
-class Branch<T> {
-  readonly next: (Branch<T> | undefined)[] = [];
-  entries: Entry<T>[] | undefined;
+interface Branch<T> {
+  next: (Branch<T> | undefined)[];
+  entries: Entry<T>[];
 }
+
+const newBranch = <T>(): Branch<T> => ({ next: [], entries: [] });
 
 const NO_MATCHES: readonly never[] = [];
 
 /** A trie of literal prefixes, so that a key meets only the patterns that begin as it does. */
 export class PatternIndex<T> {
-  private readonly root = new Branch<T>();
+  private readonly root = newBranch<T>();
   private size = 0;
 
   add(patterns: readonly Pattern[], target: T): this {
     for (const pattern of patterns) {
       let branch = this.root;
-      for (const byte of pattern.prefix) branch = branch.next[byte.charCodeAt(0)] ??= new Branch();
+      for (const byte of pattern.prefix) branch = branch.next[byte.charCodeAt(0)] ??= newBranch();
       const alone = [{ target, params: NO_PARAMS, rank: this.size++ }];
-      (branch.entries ??= []).push({ pattern, alone });
+      branch.entries.push({ pattern, alone });
     }
     return this;
   }
@@ -42,7 +44,7 @@ export class PatternIndex<T> {
     let matches: Ranked<T> | undefined;
     let branch: Branch<T> | undefined = this.root;
     for (let at = 0; branch; at++) {
-      for (let index = 0; branch.entries && index < branch.entries.length; index++) {
+      for (let index = 0; index < branch.entries.length; index++) {
         const { pattern, alone } = branch.entries[index];
         const params = pattern.matchAfterPrefix(key);
         if (!params) continue;

@@ -3,8 +3,7 @@ import { isTransient, KeyspaceError, stackOf } from './errors.js';
 import type { HandlerFailure, KeyspaceGap } from './events.js';
 import { Gaps } from './gaps.js';
 import type { KeyspaceCounters, KeyspaceState, NodeStatus } from './keyspace-status.js';
-import type { Lifetime } from './lifetime.js';
-import { Signal } from './signal.js';
+import { Lifetime } from './lifetime.js';
 
 /**
  * What a problem means.
@@ -53,7 +52,7 @@ export class Status extends EventEmitter<StatusEvents> {
   private phase: 'booting' | 'running' | 'stopped' = 'booting';
   private readonly sources = new Set<Source>();
   private readonly nodeFacts = new Set<NodeFacts>();
-  private readonly updated = new Signal();
+  private untilNextUpdate = new Lifetime();
   private readonly warned = new Set<string>();
   private announced: string | undefined;
 
@@ -112,8 +111,8 @@ export class Status extends EventEmitter<StatusEvents> {
   }
 
   /** Resolves when a problem has come or gone, at the end of `life`, or after that time. */
-  nextUpdate(life: Lifetime, ms: number): Promise<void> {
-    return this.updated.wait(life, ms);
+  async nextUpdate(life: Lifetime, ms: number): Promise<void> {
+    await life.within(ms, this.untilNextUpdate.whenEnded());
   }
 
   enter(phase: 'running' | 'stopped'): void {
@@ -154,7 +153,8 @@ export class Status extends EventEmitter<StatusEvents> {
   }
 
   private update(): void {
-    this.updated.notify();
+    this.untilNextUpdate.end();
+    this.untilNextUpdate = new Lifetime();
     const isFirst = this.announced === undefined;
     if (isFirst && !this.isRunning) return;
     const { state } = this;

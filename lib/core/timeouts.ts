@@ -1,5 +1,5 @@
 import { inFreshContext } from './context.js';
-import { MAX_TIMER_MS } from './validation.js';
+import { MAX_TIMER_MS } from './timings.js';
 
 /** Times out items that all get the same time, with one timer however many they are. */
 export class Timeouts<Item> {

@@ -1,10 +1,7 @@
 import * as v from 'valibot';
-import { ENTRY_STATES, MAX_PAGE_SIZE } from './durable.js';
 import { KeyspaceError, messageOf, show } from './errors.js';
 import { Pattern } from './pattern.js';
 
-/** The longest delay that Node's timers take. */
-export const MAX_TIMER_MS = 2 ** 31 - 1;
 export const MAX_DB = 2 ** 31 - 1;
 
 /** A schema's message completes the sentence "<option> must be ...". */
@@ -27,9 +24,6 @@ export function optionsObject<Entries extends v.ObjectEntries>(entries: Entries)
 
 export const groupName = text(/^[\w.:-]{1,100}$/, '1 to 100 letters, digits, "_", "-", "." or ":"');
 
-export const entryState = v.optional(v.picklist(ENTRY_STATES, `one of ${ENTRY_STATES.join(', ')}`));
-export const pageSize = wholeNumber(1, MAX_PAGE_SIZE);
-
 /** It begins the names of Nest events, where a dot or the word `keyspace` would be ambiguous. */
 export const connectionName = v.optional(
   text(/^(?!keyspace$)[\w-]{1,100}$/, '1 to 100 letters, digits, "_" or "-", and not "keyspace"'),
@@ -46,11 +40,9 @@ export function parse<Schema extends v.GenericSchema>(
   const [issue] = result.issues;
   const path = v.getDotPath(issue) ?? name;
   if (issue.type !== 'strict_object' || issue.expected === 'Object') {
-    // Whatever was meant as a connection may hold a password.
+    // Whatever was meant as a connection or a login may hold a password.
     const isSecret =
-      path === 'connection' ||
-      path === 'credentials' ||
-      (path === 'options' && typeof issue.input === 'string');
+      path === 'credentials' || (path === 'options' && typeof issue.input === 'string');
     const received = isSecret ? `a value of type ${typeof issue.input}` : show(issue.input);
     throw invalid(subject, `${path} must be ${issue.message}; received ${received}`);
   }

@@ -2,7 +2,7 @@ import { detach } from '../core/context.js';
 import type { DurableHandler } from '../core/durable.js';
 import type { QueueStatus } from '../core/keyspace-status.js';
 import type { Lifetime } from '../core/lifetime.js';
-import { type MemoryBudget, Quota } from '../core/memory-budget.js';
+import type { MemoryBudget } from '../core/memory-budget.js';
 import type { Namespace } from '../core/namespace.js';
 import type { Status } from '../core/status.js';
 import type { Topology } from '../redis/topology.js';
@@ -13,8 +13,6 @@ import { startWorkers, type Worker } from './worker/worker.js';
 
 /** Keys that are passed over make one gap, until none has been for a second, or for ten at most. */
 const OVERFLOW_MS = { quiet: 1000, longest: 10_000 };
-/** The part of the memory budget for keys whose reading is put off. */
-const THROTTLE_SHARE = 1 / 8;
 
 export interface GroupHostSettings extends Omit<RedisStoreSettings, 'watcherOf'> {
   db: number;
@@ -70,7 +68,6 @@ export class GroupHost {
       ready,
       life: topology.life,
       budget: settings.memory,
-      throttleQuota: new Quota(settings.memory, THROTTLE_SHARE),
       dropped: (count: number) => this.dropped(count),
       failed: (error: unknown) => store.ledger.failed(error),
     };

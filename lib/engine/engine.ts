@@ -1,8 +1,9 @@
 import type { Dispatch } from '../core/dispatch.js';
-import type { DurableHandler, GroupAdmin, KeyStore } from '../core/durable.js';
+import type { DurableHandler, KeyStore } from '../core/durable.js';
 import type { KeyspaceStatus } from '../core/keyspace-status.js';
 import type { MemoryBudget } from '../core/memory-budget.js';
 import type { Status } from '../core/status.js';
+import type { Admin } from '../durable/groups/admin.js';
 import type { ResolvedOptions } from './options.js';
 
 export type EngineWork = Pick<
@@ -14,7 +15,7 @@ export type EngineWork = Pick<
 export interface Engine {
   /** Both work from before `start` until `close`. */
   readonly keys: KeyStore;
-  readonly groups: GroupAdmin;
+  readonly groups: Admin;
   /** Resolves once the handlers' events are heard and the groups are at work. */
   start(durable: readonly DurableHandler[]): Promise<void>;
   work(): EngineWork;
@@ -30,10 +31,6 @@ export interface EngineContext {
   dispatch: Dispatch;
   status: Status;
   budget: MemoryBudget;
-  /** The connection's database. */
-  db: number;
-  /** Set for a tool, which must not shut the old release out of its ledger by migrating it. */
-  keepsFormat?: boolean;
   /** For writes, which may come before `start`. The same array until `register()` adds a handler. */
   durableHandlers(): readonly DurableHandler[];
 }

@@ -1,9 +1,10 @@
 import type { Lifetime } from '../core/lifetime.js';
-import type { Message } from '../core/messages.js';
+import type { Message } from '../core/message.js';
 import type { GroupHost } from '../durable/group-host.js';
 import { Reading } from '../durable/watch/reading.js';
 import type { Listener, NodeSubscriber } from '../notifications/node-subscriber.js';
-import { OnTime } from '../on-time/on-time.js';
+import type { ExpiryTimer } from '../on-time/expiry-timer.js';
+import { createTimers } from '../on-time/timers.js';
 import type { Connection } from '../redis/connection.js';
 import { Membership } from '../sharing/membership.js';
 import { SharedEvents } from '../sharing/shared-events.js';
@@ -12,10 +13,8 @@ import type { EngineContext } from './engine.js';
 /** For how long a shared group that cannot join may hold up the expiries of other handlers. */
 const JOIN_MS = 2000;
 
-export interface NodeWorkContext extends Pick<
-  EngineContext,
-  'dispatch' | 'status' | 'budget' | 'db'
-> {
+export interface NodeWorkContext extends Pick<EngineContext, 'dispatch' | 'status' | 'budget'> {
+  db: number;
   host: GroupHost;
   /** Ends when a shutdown begins. */
   intake: Lifetime;
@@ -24,7 +23,8 @@ export interface NodeWorkContext extends Pick<
 
 /** All that this app does with one primary's events. */
 export class NodeWork implements Listener {
-  readonly onTime: OnTime;
+  /** By database. */
+  private readonly timers: Map<number, ExpiryTimer>;
   readonly reading: Reading;
   private readonly shared: SharedEvents[];
   private readonly sharing: Membership[];
@@ -37,21 +37,25 @@ export class NodeWork implements Listener {
     private readonly context: NodeWorkContext,
   ) {
     const { dispatch, status, budget, host } = context;
-    this.onTime = new OnTime(subscriber, dispatch.interests, {
+    this.timers = createTimers(subscriber, dispatch.interests, {
       ...context,
       namespace: host.namespace,
     });
-    this.reading = new Reading(subscriber, host, this.onTime);
+    this.reading = new Reading(subscriber, host, [...this.timers.values()]);
     this.shared = dispatch.shared.map(
       (each) => new SharedEvents(each, status, budget, subscriber.life),
     );
     this.sharing = this.shared.map((job) => new Membership(subscriber, job));
-    const reads = this.onTime.isNeeded || host.watching.length > 0;
+    const reads = this.timers.size > 0 || host.watching.length > 0;
     this.readership = reads ? new Membership(subscriber, this.reading) : undefined;
   }
 
   get isScanning(): boolean {
     return !!this.readership && this.reading.isScanning;
+  }
+
+  get deadlineCount(): number {
+    return [...this.timers.values()].reduce((sum, timer) => sum + timer.deadlines.size, 0);
   }
 
   hear(message: Message): void {
@@ -60,7 +64,7 @@ export class NodeWork implements Listener {
     for (const job of this.shared) job.hear(message);
     if (db === context.db) this.reading.hear(message);
     if (this.isStopped) return;
-    this.onTime.hear(db, type, key);
+    this.timers.get(db)?.hear(type, key);
     if (verdict !== 'false') context.dispatch.event(db, type, key, fields);
   }
 
@@ -74,7 +78,7 @@ export class NodeWork implements Listener {
     this.reading.resume(listening);
     const reading = listening.child();
     reading.onEnd(this.context.intake.onEnd(() => reading.end()));
-    const read = () => reading.ended || this.onTime.resume(reading);
+    const read = () => reading.ended || this.timers.forEach((timer) => void timer.run(reading));
     // A read makes an overdue key expire, and a group gets no event from before it has joined.
     if (sharing.length > 0) void reading.within(JOIN_MS, joined).then(read);
     else read();

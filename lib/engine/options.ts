@@ -1,20 +1,19 @@
 import { getHeapStatistics } from 'node:v8';
 import * as v from 'valibot';
 import type { Around } from '../core/dispatch.js';
-import { FLAG_LETTERS, without } from '../core/flags.js';
+import { MAX_TIMER_MS } from '../core/timings.js';
 import {
   connectionName,
   flag,
   invalid,
-  MAX_DB,
-  MAX_TIMER_MS,
   optionsObject,
   parse,
   text,
   wholeNumber,
 } from '../core/validation.js';
-import { CONNECTION_RULE, isConnection } from '../redis/connection-check.js';
-import type { RedisConnection } from '../redis/connection-source.js';
+import { FLAG_LETTERS, without } from '../notifications/flags.js';
+import type { RedisConnection } from '../redis/connection-input.js';
+import { type ConnectionSource, resolveConnection } from '../redis/connection-source.js';
 import type { RedisCredentials } from '../redis/login.js';
 
 /** The options of `KeyspaceNotificationsModule.forRoot()`. */
@@ -28,7 +27,7 @@ export interface KeyspaceNotificationsOptions {
   /**
    * A URL, a socket's path, ioredis options (TLS, ACL and Sentinel too), `{ url, ...options }`,
    * `{ cluster: seeds, ...options }`, or a `Redis` or `Cluster` of ioredis. Such a client is a
-   * template: it is never subscribed on, changed or closed.
+   * template: it is never subscribed on, changed or closed. `undefined` is refused.
    * @default ioredis's, which is localhost:6379
    */
   connection?: RedisConnection;
@@ -91,7 +90,7 @@ export interface KeyspaceNotificationsOptions {
    */
   writeTimeoutMs?: number;
   /**
-   * Whether a write of `ExpiringKeys` resolves only once every online replica has it.
+   * Whether a write of `ExpiringKeys` resolves only once the replicas that are in sync have it.
    * @default true
    */
   waitForReplicas?: boolean;
@@ -102,22 +101,11 @@ export interface KeyspaceNotificationsOptions {
   memoryBudgetBytes?: number;
 }
 
-/** ioredis takes digits for a number, since both often come from the environment. */
-function numberOrDigits(min: number, max: number) {
-  const read = (input: unknown) =>
-    typeof input === 'string' && /^\d+$/.test(input) ? Number(input) : input;
-  return v.nullish(v.pipe(v.unknown(), v.transform(read), wholeNumber(min, max)));
-}
-
-const addressSchema = v.object({
-  connection: v.object({ port: numberOrDigits(1, 65_535), db: numberOrDigits(0, MAX_DB) }),
-});
-
 const FLAGS_RULE = `made of the letters ${FLAG_LETTERS}`;
 
 const schema = optionsObject({
   name: connectionName,
-  connection: v.optional(v.custom<RedisConnection>(isConnection, CONNECTION_RULE)),
+  connection: v.optional(v.custom<RedisConnection>(() => true)),
   credentials: v.optional(
     v.custom<RedisCredentials>(
       (input) => typeof input === 'function',
@@ -151,7 +139,7 @@ const schema = optionsObject({
   ),
 });
 
-export type ResolvedOptions = v.InferOutput<typeof schema>;
+export type ResolvedOptions = v.InferOutput<typeof schema> & { source: ConnectionSource };
 
 export function resolveOptions(options: unknown): ResolvedOptions {
   const subject = 'KeyspaceNotificationsModule';
@@ -160,6 +148,5 @@ export function resolveOptions(options: unknown): ResolvedOptions {
     throw invalid(subject, `it was given no options; ${fix}`);
   }
   const resolved = parse(schema, options, subject);
-  if (typeof resolved.connection === 'object') parse(addressSchema, resolved, subject);
-  return resolved;
+  return { ...resolved, source: resolveConnection(resolved.connection, resolved.credentials) };
 }

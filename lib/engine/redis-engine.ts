@@ -1,20 +1,17 @@
 import { randomUUID } from 'node:crypto';
 import { toBytes } from '../core/bytes.js';
-import { ChannelPlan } from '../core/channels.js';
-import { type DurableHandler, type GroupAdmin, watchInterest } from '../core/durable.js';
-import { isOutOfMemory, isTransient, KeyspaceError } from '../core/errors.js';
+import { type DurableHandler, type KeyStore, watchInterest } from '../core/durable.js';
+import { isReply, isTransient, KeyspaceError } from '../core/errors.js';
 import { Lifetime } from '../core/lifetime.js';
 import { Namespace } from '../core/namespace.js';
 import { GroupHost } from '../durable/group-host.js';
 import { Admin } from '../durable/groups/admin.js';
-import type { RedisStore } from '../durable/redis-store/redis-store.js';
+import { ChannelPlan } from '../notifications/channels.js';
 import { subscribeToPrimaries } from '../notifications/node-subscriber.js';
-import { ClusterTopology } from '../redis/cluster-topology.js';
-import { resolveConnection } from '../redis/connection-source.js';
-import { checkSharding } from '../redis/sharding-check.js';
-import { SingleTopology, type Topology } from '../redis/topology.js';
+import { openTopology } from '../redis/cluster-topology.js';
+import { checkIsSet } from '../redis/connection-source.js';
+import type { Topology } from '../redis/topology.js';
 import type { Engine, EngineContext, EngineWork } from './engine.js';
-import { inspectNodes, type NodeReport } from './node-report.js';
 import { NodeWork } from './node-work.js';
 
 /** For how long a shutdown waits for each of its last words with Redis. */
@@ -22,8 +19,8 @@ const LAST_WORDS_MS = 2000;
 
 /** Wires the parts that talk to Redis. It connects as soon as it is made. */
 export class RedisEngine implements Engine {
-  readonly keys: RedisStore;
-  readonly groups: GroupAdmin;
+  readonly keys: KeyStore;
+  readonly groups: Admin;
   private readonly life = new Lifetime();
   private readonly intake = this.life.child();
   private readonly subscribed = this.life.child();
@@ -34,22 +31,19 @@ export class RedisEngine implements Engine {
 
   constructor(private readonly context: EngineContext) {
     const { options, status } = context;
-    const source = resolveConnection(options.connection, options.credentials);
+    const { source } = options;
+    checkIsSet(options);
     this.namespace = new Namespace(source.keyPrefix, toBytes(options.prefix));
-    this.topology = source.cluster
-      ? new ClusterTopology(source.cluster, source, status, this.life)
-      : new SingleTopology(source, status, this.life);
+    this.topology = openTopology(source, status, this.life);
     this.host = new GroupHost(this.topology, this.namespace, status, {
+      ...options,
       db: source.db,
       intake: this.intake,
       isWorker: options.workers === true,
       memory: context.budget,
       beat: () => this.nodes.forEach(({ reading }) => void reading.review()),
-      mayMigrate: !context.keepsFormat,
-      budgetBytes: options.ledgerBudgetBytes,
+      mayMigrate: true,
       handlers: () => context.durableHandlers(),
-      writeTimeoutMs: options.writeTimeoutMs,
-      waitForReplicas: options.waitForReplicas,
     });
     this.keys = this.host.store;
     this.groups = new Admin(this.host.store);
@@ -60,7 +54,6 @@ export class RedisEngine implements Engine {
     const giveUpAt = performance.now() + bootTimeoutMs;
     this.host.prepare(durable);
     if (workers) this.listen(durable);
-    if (durable.length > 0) void checkSharding(this.topology, this.namespace.own);
     // In this order, a boot that fails on the flags registers no group.
     await this.boot(giveUpAt);
     this.host.start();
@@ -70,15 +63,10 @@ export class RedisEngine implements Engine {
   work(): EngineWork {
     return {
       queues: this.host.queues(),
-      deadlines: [...this.nodes].reduce((sum, { onTime }) => sum + onTime.deadlineCount, 0),
+      deadlines: [...this.nodes].reduce((sum, node) => sum + node.deadlineCount, 0),
       scanning: [...this.nodes].some((node) => node.isScanning),
       unattendedGroups: this.host.unattended,
     };
-  }
-
-  /** Asks every primary how it is set up. It needs no `start`. */
-  inspectNodes(timeoutMs: number): Promise<NodeReport[]> {
-    return inspectNodes(this.topology, timeoutMs);
   }
 
   async stop(): Promise<void> {
@@ -98,12 +86,13 @@ export class RedisEngine implements Engine {
   }
 
   private listen(durable: readonly DurableHandler[]): void {
-    const { options, budget, dispatch, db } = this.context;
+    const { options, budget, dispatch } = this.context;
+    const { db } = options.source;
     const { host, namespace, nodes, intake } = this;
     const watching = host.watching.map(({ handler }) => watchInterest(handler, db));
     const interests = [...dispatch.interests, ...watching];
     const marks = watching.length > 0 ? { ownPrefix: namespace.own, db } : undefined;
-    const context = { ...this.context, host, intake, primaryCount: () => nodes.size };
+    const context = { ...this.context, db, host, intake, primaryCount: () => nodes.size };
     subscribeToPrimaries(this.topology, this.subscribed, {
       plan: new ChannelPlan(interests, namespace.keyPrefix, marks),
       // Groups that do not watch are meant for servers without notifications.
@@ -138,7 +127,7 @@ export class RedisEngine implements Engine {
           : new KeyspaceError('UNAVAILABLE', `${open[0].message}, for ${bootTimeoutMs} ms. ${fix}`);
       }
       // It may be the backlog that fills the server, and only workers can mend that.
-      if (open.some(isOutOfMemory)) this.host.start();
+      if (open.some((problem) => isReply(problem, 'OOM'))) this.host.start();
       await status.nextUpdate(this.intake, giveUpAt - performance.now());
     }
   }

@@ -1,19 +1,18 @@
 import * as v from 'valibot';
 import { groupBy } from '../core/batcher.js';
-import type { DurableHandler } from '../core/durable.js';
 import { show } from '../core/errors.js';
 import { isChange, isEventType } from '../core/event-types.js';
 import { MAX_DELAY_MS } from '../core/handler-errors.js';
 import type { Interest } from '../core/interest.js';
 import type { Pattern } from '../core/pattern.js';
 import { isStandardSchema, type StandardSchema } from '../core/schema.js';
+import { MAX_TIMER_MS } from '../core/timings.js';
 import {
   connectionName,
   flag,
   groupName,
   invalid,
   MAX_DB,
-  MAX_TIMER_MS,
   optionsObject,
   parse,
   patternOf,
@@ -22,6 +21,7 @@ import {
 import type { Declaration } from './decorators.js';
 import { type FoundMethod, providedTwice } from './discovery.js';
 import type { Handler } from './handler-queue.js';
+import type { DeclaredGroup } from './invoker.js';
 
 const DEFAULTS = { concurrency: 16, timeoutMs: 300_000 };
 
@@ -32,7 +32,7 @@ interface PlainHandler extends Handler {
 
 export interface Handlers {
   plain: PlainHandler[];
-  durable: (DurableHandler & { call: FoundMethod['call']; schema?: StandardSchema })[];
+  durable: DeclaredGroup[];
   gap: Handler[];
 }
 

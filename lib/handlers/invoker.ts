@@ -6,10 +6,12 @@ import type { DurableHandler } from '../core/durable.js';
 import type { DurableExpiry, DurableReminder } from '../core/events.js';
 import { abort, type Abortable, signalOf } from '../core/running-calls.js';
 import { type StandardSchema, validate } from '../core/schema.js';
-import type { Handlers } from './handlers.js';
 
 type Event = HandlerCall['event'];
 type Method = { name: string; call: (event: Event) => unknown };
+
+/** A durable handler as the app has declared it. */
+export type DeclaredGroup = DurableHandler & { call: Method['call']; schema?: StandardSchema };
 
 /** `undefined` means that the call has ended already, which spares it a promise. */
 export type Outcome = Promise<unknown> | undefined;
@@ -33,7 +35,7 @@ export class Invoker {
 
   /** The group as a worker calls it. `instrument` wraps the call inside its fresh context. */
   durable(
-    handler: Handlers['durable'][number],
+    handler: DeclaredGroup,
     instrument: (handler: DurableHandler) => DurableHandler,
   ): DurableHandler {
     const { schema } = handler;

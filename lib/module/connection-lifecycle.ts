@@ -26,7 +26,6 @@ import { describeMappings } from '../handlers/mappings.js';
 import { ERROR_EVENT, NestEvents, STATUS_EVENT } from '../handlers/nest-events.js';
 import { Queues } from '../handlers/queues.js';
 import { Registrations } from '../handlers/registrations.js';
-import { resolveConnection } from '../redis/connection-source.js';
 import { FailureLog } from './failure-log.js';
 import { Telemetry } from './telemetry.js';
 import { RESOLVED_OPTIONS } from './tokens.js';
@@ -64,7 +63,7 @@ export class ConnectionLifecycle {
     const invoker = new Invoker(options.around);
     this.name = name;
     this.label = name ? { connection: name } : {};
-    this.db = resolveConnection(options.connection).db;
+    this.db = options.source.db;
     this.registrations = new Registrations(name);
     this.budget = new MemoryBudget(options.memoryBudgetBytes);
     this.nestEvents = new NestEvents(name, invoker, this.status);
@@ -130,8 +129,8 @@ export class ConnectionLifecycle {
   }
 
   private engineContext(): EngineContext {
-    const { options, status, dispatcher: dispatch, budget, db } = this;
-    return { options, status, dispatch, budget, db, durableHandlers: () => this.durableHandlers() };
+    const { options, status, dispatcher: dispatch, budget } = this;
+    return { options, status, dispatch, budget, durableHandlers: () => this.durableHandlers() };
   }
 
   private async startEngine(durable: DurableHandler[]): Promise<void> {

@@ -4,12 +4,14 @@ import { toBytes } from '../core/bytes.js';
 import {
   type DeadLetterPage,
   type EntryPage,
+  entryState,
   type EntryState,
-  type GroupAdmin,
   type GroupStats,
+  pageSize,
 } from '../core/durable.js';
+import { groupName, optionsObject, parse } from '../core/validation.js';
+import type { Admin } from '../durable/groups/admin.js';
 import { ConnectionLifecycle } from './connection-lifecycle.js';
-import { entryState, groupName, optionsObject, pageSize, parse } from '../core/validation.js';
 
 /** Which page to read. */
 export interface PageOptions {
@@ -122,7 +124,7 @@ export class DurableGroups {
     return this.adminFor('remove', group).remove(group);
   }
 
-  private adminFor(method: string, group: unknown, id?: unknown): GroupAdmin {
+  private adminFor(method: string, group: unknown, id?: unknown): Admin {
     parse(groupName, group, `DurableGroups.${method}()`, 'the group');
     parse(idSchema, id, `DurableGroups.${method}()`, 'the id');
     return this.connection.engine.groups;

@@ -4,7 +4,7 @@ import { type KeyWrite, MAX_VALUE_BYTES, type PendingKey } from '../core/durable
 import { show } from '../core/errors.js';
 import { MAX_DELAY_MS } from '../core/handler-errors.js';
 import { invalid } from '../core/validation.js';
-import { textOfValue } from '../core/values.js';
+import { textOfValue } from '../durable/values.js';
 import { ConnectionLifecycle } from './connection-lifecycle.js';
 
 /** A deadline: milliseconds from now, or a moment. Both are on the server's clock. */

@@ -1,9 +1,9 @@
 import type { Link, Meter } from '@opentelemetry/api';
-import { Delivery } from '../core/delivery.js';
 import type { DurableHandler, GroupStats } from '../core/durable.js';
 import { isRetryLater } from '../core/handler-errors.js';
 import type { KeyspaceCounters, KeyspaceStatus } from '../core/keyspace-status.js';
 import type { Status } from '../core/status.js';
+import { Delivery } from '../durable/delivery.js';
 
 type Api = typeof import('@opentelemetry/api');
 

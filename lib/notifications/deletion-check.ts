@@ -1,7 +1,7 @@
 import { type Bytes, toArgument } from '../core/bytes.js';
-import { ignoreRefusal, messageOf } from '../core/errors.js';
+import { ignoreRefusal, isReply } from '../core/errors.js';
 import { type Interest, matchEvent } from '../core/interest.js';
-import type { Message, Verdict } from '../core/messages.js';
+import type { Message, Verdict } from '../core/message.js';
 import type { Namespace } from '../core/namespace.js';
 import type { Connection } from '../redis/connection.js';
 import type { Primary } from '../redis/primary.js';
@@ -117,7 +117,7 @@ export class DeletionCheck {
     if (isAsking) primary.send('asking', []).catch(() => undefined);
     return primary.send('pttl', [toArgument(this.namespace.toServer(key))]).then(
       () => true,
-      (error: unknown) => !/^(MOVED|ASK) /.test(messageOf(error)) && !ignoreRefusal(error),
+      (error: unknown) => !isReply(error, 'MOVED', 'ASK') && !ignoreRefusal(error),
     );
   }
 }

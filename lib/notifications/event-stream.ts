@@ -2,7 +2,7 @@ import { setImmediate } from 'node:timers/promises';
 import type { Bytes } from '../core/bytes.js';
 import type { Interest } from '../core/interest.js';
 import type { EventStore, MemoryBudget } from '../core/memory-budget.js';
-import type { Mark, Message } from '../core/messages.js';
+import type { Mark, Message } from '../core/message.js';
 import type { Namespace } from '../core/namespace.js';
 import type { Connection } from '../redis/connection.js';
 import type { Primary } from '../redis/primary.js';

@@ -1,5 +1,16 @@
-import { type ChannelPlan, CONTROL_CHANNEL, FIELD_FLAGS } from '../core/channels.js';
 import { hasCode, ignoreRefusal } from '../core/errors.js';
+import type { Connection } from '../redis/connection.js';
+import type { Primary } from '../redis/primary.js';
+import { type ChannelPlan, CONTROL_CHANNEL, FIELD_FLAGS } from './channels.js';
+import { type ConfigureMode, decideFlags, type Flags } from './flag-decision.js';
+import {
+  channelsRefused,
+  probeSilent,
+  SETTING,
+  type Shortfall,
+  writeRefused,
+  writeUndone,
+} from './flag-errors.js';
 import {
   type ChannelKind,
   classesNeeded,
@@ -9,18 +20,7 @@ import {
   knownTo,
   union,
   without,
-} from '../core/flags.js';
-import type { Connection } from '../redis/connection.js';
-import {
-  channelsRefused,
-  flagsMissing,
-  probeSilent,
-  SETTING,
-  type Shortfall,
-  writeRefused,
-  writeUndone,
-} from './flag-errors.js';
-import type { Primary } from '../redis/primary.js';
+} from './flags.js';
 import type { ProbeResult } from './probe.js';
 import type { Subscription } from './subscription.js';
 
@@ -28,30 +28,15 @@ const MAX_WRITES = 10;
 /** Where the setting cannot be read, only one check in so many probes, because a probe writes keys. */
 const CHECKS_PER_PROBE = 6;
 
-export type ConfigureMode = 'if-empty' | 'merge' | 'never';
-
 export interface FlagContext {
   plan: ChannelPlan;
   configure: ConfigureMode;
   /** What to write into an empty setting, before what the handlers need is added. */
   base(): string;
-  seen(flags: string): void;
+  seen(value: string): void;
   probe(classes: string, expected: string): Promise<ProbeResult>;
   /** What to tell other subscribers after a write, given the flags that were on before it. */
   notice(replaced: string): string;
-}
-
-/** What a check has established. */
-export interface Hearing {
-  /** Absent where `CONFIG` is refused. */
-  value?: string;
-  /** The flags known to be on, with `A` spelled out. */
-  on: string;
-  /** Needed flags that are only assumed to be on. */
-  unverified: string;
-  /** Absent if no channel is known to work. */
-  kind?: ChannelKind;
-  wrote?: boolean;
 }
 
 /** Makes sure, for one subscription, that the server sends what the handlers need. */
@@ -61,7 +46,7 @@ export class FlagCheck {
   /** On the app's clock, when the flags were last read or probed. */
   checkedAt = 0;
   private checks = 0;
-  private hearing: Hearing | undefined;
+  private flags: Flags | undefined;
   private readonly needed: string;
   private readonly hasHandlers: boolean;
 
@@ -76,39 +61,39 @@ export class FlagCheck {
   }
 
   /** Returns the same object if the value shows that nothing has changed. */
-  async run(): Promise<Hearing> {
+  async run(): Promise<Flags> {
     const startedAt = Date.now();
     const value = await this.read();
     const skipsProbe = this.checks++ % CHECKS_PER_PROBE !== 0;
-    if (value === undefined && this.hearing && this.hearing.value === undefined && skipsProbe) {
-      return this.hearing;
+    if (value === undefined && this.flags && this.flags.value === undefined && skipsProbe) {
+      return this.flags;
     }
-    const hearing = await this.examine(value);
+    const flags = await this.examine(value);
     this.checkedAt = startedAt;
-    return hearing;
+    return flags;
   }
 
-  private async examine(value: string | undefined): Promise<Hearing> {
+  private async examine(value: string | undefined): Promise<Flags> {
     const reliesOnHidden = value?.includes('A') && common(this.needed, HIDDEN_BY_A);
-    if (this.hearing && this.hearing.value === value && !reliesOnHidden) {
-      if (value !== undefined || (await this.isStillHeard(this.hearing))) return this.hearing;
+    if (this.flags && this.flags.value === value && !reliesOnHidden) {
+      if (value !== undefined || (await this.isStillHeard(this.flags))) return this.flags;
     }
-    const kinds = [...new Set([this.hearing?.kind ?? [], this.context.plan.kinds].flat())];
-    this.hearing = undefined;
+    const kinds = [...new Set([this.flags?.kind ?? [], this.context.plan.kinds].flat())];
+    this.flags = undefined;
     // Another app may write at the same moment, so only a value that was read back counts.
     for (let writes = 0; writes < MAX_WRITES; writes++, value = await this.read()) {
       const found = await (value === undefined ? this.byProbe(kinds) : this.byValue(value, kinds));
       if (!found) continue;
       await this.subscription.useFields(found.on);
-      return (this.hearing = { ...found, wrote: writes > 0 });
+      return (this.flags = { ...found, wrote: writes > 0 });
     }
     throw writeUndone(value);
   }
 
   /** Whether this subscriber would miss nothing while only those flags were on. */
-  isServedBy(flags: string, { kind, on }: Hearing): boolean {
+  isServedBy(letters: string, { kind, on }: Flags): boolean {
     const used = (kind ?? 'KE') + this.needed + common(on, `g${FIELD_FLAGS.join('')}`);
-    return !without(used, flags);
+    return !without(used, letters);
   }
 
   private async read(): Promise<string | undefined> {
@@ -119,41 +104,26 @@ export class FlagCheck {
   }
 
   /** Returns nothing if it has written a new value. */
-  private async byValue(value: string, kinds: ChannelKind[]): Promise<Hearing | undefined> {
-    const { configure } = this.context;
+  private async byValue(value: string, kinds: ChannelKind[]): Promise<Flags | undefined> {
+    const { plan, configure } = this.context;
     const hidden = await this.findHidden(value);
-    const on = expand(value + hidden.on, this.primary.server);
-    const unverified = common(hidden.unknown, this.needed);
     if (value) this.context.seen(value + hidden.on);
-
-    const missing = without(this.needed, on + unverified);
-    const enabled = kinds.filter((kind) => on.includes(kind));
-    const kind = await this.subscription.useFirst(enabled);
-    const mayWrite = value ? configure === 'merge' && this.hasHandlers : configure !== 'never';
-    if ((kind && !missing) || !(this.hasHandlers || mayWrite)) {
-      return { value, on, unverified, kind };
-    }
-
     // A flag that may be hidden is written too: dropping it would silence somebody.
     const base = value ? value + hidden.on + hidden.unknown : this.context.base();
     const preferred = [...kinds.filter((option) => base.includes(option)), ...kinds];
-    const chosen = kind ?? (await this.subscription.useFirst([...new Set(preferred)]));
-    if (!chosen) throw channelsRefused(this.subscription.refusal);
-    const shortfall = this.shortfall(kind ? missing : chosen + missing);
-    if (!mayWrite) throw flagsMissing(shortfall, value, hidden.on + hidden.unknown);
-
-    const fields = this.context.plan.wantsFields && !value ? knownTo(this.primary.server, 'T') : '';
-    const additions = this.hasHandlers ? chosen + this.needed + fields : '';
-    const wanted = union(base, without(additions, expand(base, this.primary.server)));
-    if (!wanted) return { value, on, unverified };
+    const kind = await this.subscription.useFirst([...new Set(preferred)]);
+    if (!kind) throw channelsRefused(this.subscription.refusal);
+    const facts = { plan, server: this.primary.server, configure, value, hidden, base, kind };
+    const { flags, wanted, shortfall } = decideFlags(facts);
+    if (!wanted) return flags;
     try {
       await this.commands.send('config', ['set', SETTING, wanted]);
     } catch (error) {
       if (!hasCode(error, 'REFUSED')) throw error;
-      if (this.hasHandlers) throw writeRefused(shortfall, value, wanted, error.message);
-      return { value, on, unverified };
+      if (shortfall) throw writeRefused(shortfall, value, wanted, error.message);
+      return flags;
     }
-    const notice = this.context.notice(on);
+    const notice = this.context.notice(flags.on);
     await this.commands.send('publish', [CONTROL_CHANNEL, notice]).catch(ignoreRefusal);
     return undefined;
   }
@@ -171,7 +141,7 @@ export class FlagCheck {
   }
 
   /** A probe that cannot write, as on a server that is full, is no reason to doubt the last one. */
-  private async isStillHeard({ on, kind }: Hearing): Promise<boolean> {
+  private async isStillHeard({ on, kind }: Flags): Promise<boolean> {
     if (!this.hasHandlers) return true;
     const { heard, tested } = await this.probe();
     return !tested || (!!kind && !without(kind + common(on, tested), heard));
@@ -181,7 +151,7 @@ export class FlagCheck {
     return this.context.probe(union(this.needed, 'xg'), this.needed);
   }
 
-  private async byProbe(kinds: ChannelKind[]): Promise<Hearing> {
+  private async byProbe(kinds: ChannelKind[]): Promise<Flags> {
     if (!this.hasHandlers) return { on: '', unverified: '' };
     const { heard, tested } = await this.probe();
     const unverified = without(this.needed, tested);

@@ -1,7 +1,7 @@
 import { KeyspaceError, show } from '../core/errors.js';
-import { classesNeeded, common, union } from '../core/flags.js';
 import type { Interest } from '../core/interest.js';
-import { type ServerVersion, versionNeeded } from '../core/server-version.js';
+import { type ServerVersion, versionNeeded } from '../redis/server-version.js';
+import { classesNeeded, common, union } from './flags.js';
 
 export const SETTING = 'notify-keyspace-events';
 
@@ -43,6 +43,10 @@ export function probeSilent(shortfall: Shortfall, wanted: string): KeyspaceError
     `CONFIG is refused, and a test key sent no notification of the right class: ` +
       `${whoLacks(shortfall)}. ${howToTurnOn(wanted)}`,
   );
+}
+
+export function evictionsUnheard(): KeyspaceError {
+  return misconfigured(`it has evicted keys, and sent no \`evicted\` event. ${howToTurnOn('e')}`);
 }
 
 export function channelsRefused(refusal: string): KeyspaceError {

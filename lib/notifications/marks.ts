@@ -1,6 +1,6 @@
 import type { Bytes } from '../core/bytes.js';
-import { escapeGlob } from '../core/globs.js';
-import type { Mark } from '../core/messages.js';
+import type { Mark } from '../core/message.js';
+import { escapeGlob } from './globs.js';
 
 // A script is atomic, so its events come in one piece. The ledger's script for writes sets a key
 // before them and deletes it after them, and the name of that key says what it has recorded.

@@ -1,25 +1,25 @@
 import type { Bytes } from '../core/bytes.js';
 import { CachedCheck } from '../core/cached-check.js';
-import { type ChannelPlan, CONTROL_CHANNEL } from '../core/channels.js';
 import { ignoreRefusal, isTransient, KeyspaceError, show } from '../core/errors.js';
 import type { GapReason } from '../core/events.js';
-import { type Lifetime, reconnectDelay } from '../core/lifetime.js';
+import type { Lifetime } from '../core/lifetime.js';
 import type { MemoryBudget } from '../core/memory-budget.js';
-import type { Message } from '../core/messages.js';
+import type { Message } from '../core/message.js';
 import type { Namespace } from '../core/namespace.js';
 import type { SetProblems, Status } from '../core/status.js';
+import { timings } from '../core/timings.js';
 import type { Connection } from '../redis/connection.js';
 import { explainSelect, type Primary } from '../redis/primary.js';
 import type { Topology } from '../redis/topology.js';
+import { type ChannelPlan, CONTROL_CHANNEL } from './channels.js';
 import { EventStream } from './event-stream.js';
-import { type ConfigureMode, FlagCheck, type Hearing } from './flag-check.js';
-import { checkEventsExist, SETTING } from './flag-errors.js';
+import { evictionCheck } from './eviction-check.js';
+import { FlagCheck } from './flag-check.js';
+import type { ConfigureMode, Flags } from './flag-decision.js';
+import { checkEventsExist, evictionsUnheard, SETTING } from './flag-errors.js';
 import { probe } from './probe.js';
+import { Scanner } from './scanner.js';
 import { Subscription } from './subscription.js';
-
-const CHECK_MS = 5000;
-/** For how long a claim or a shutdown waits for events that are on their way. */
-const SYNC_MS = 1000;
 
 /** What works on one primary's events. */
 export interface Listener {
@@ -70,6 +70,7 @@ export class NodeSubscriber {
   connection: Connection | undefined;
   /** Whether new deadlines are heard of, or must be found by scanning. */
   hearsDeadlines = false;
+  readonly scanner: Scanner;
   private subscription: Subscription | undefined;
   private stream: EventStream | undefined;
   private readonly listener: Listener;
@@ -77,18 +78,19 @@ export class NodeSubscriber {
   private readonly status: Status;
   private readonly setProblem: SetProblems;
   private readonly setUnproven: SetProblems;
+  private readonly setDeaf: SetProblems;
   private check: FlagCheck | undefined;
-  private hearing: Hearing | undefined;
-  private period: Lifetime | undefined;
-  /** Ending it brings the next check forward. */
-  private rest: Lifetime | undefined;
+  private flags: Flags | undefined;
+  /** Lasts while every event is heard. */
+  private listening: Lifetime | undefined;
+  private hasUnheardEvictions: ((on: string) => Promise<boolean>) | undefined;
+  private checking: Promise<unknown> = Promise.resolve();
   /** Whether an event has proved that the server publishes. */
   private hasHeard = false;
   private lastFlags = '';
   private lastPeer: string | undefined;
   private checkedAt = 0;
   private checkedBefore = 0;
-  private failures = 0;
 
   constructor(
     private readonly topology: Topology,
@@ -98,11 +100,15 @@ export class NodeSubscriber {
   ) {
     this.status = primary.status;
     this.setProblem = this.status.source('down', life, primary.facts);
+    this.setDeaf = this.status.source('degraded', life, primary.facts);
     this.setUnproven = this.status.source('degraded', life, primary.facts);
     this.setProblem(primary.describe(new KeyspaceError('UNAVAILABLE', 'not subscribed yet')));
-    this.synced = new CachedCheck(() => this.sync(), SYNC_MS, life);
+    this.synced = new CachedCheck(() => this.sync(), timings.patience, life);
+    this.scanner = new Scanner(primary.clock);
     this.listener = context.listenerFor(this);
-    void this.keepListening();
+    primary.onCheck = (commands) => (this.checking = this.attend(commands));
+    life.onEnd(() => (primary.onCheck = undefined));
+    primary.checkNow();
   }
 
   /** All that the server has sent before this moment of `performance.now()` has been heard. */
@@ -119,6 +125,12 @@ export class NodeSubscriber {
   async syncOrGiveUp(): Promise<boolean> {
     await this.synced.pass(0);
     return !this.synced.isFailing && !!this.connection;
+  }
+
+  /** Resolves when events are heard, or a try at that has come to its end. */
+  async whenTried(): Promise<void> {
+    if (!this.listening)
+      await this.life.within(timings.patience, Promise.allSettled([this.checking]));
   }
 
   /** A Cluster relays a message to every node, though it concerns one; hence the node's id. */
@@ -139,23 +151,26 @@ export class NodeSubscriber {
 
   /** Has the keys looked at afresh, though no event was missed. */
   rescan(): void {
-    if (this.period && this.connection) this.beginPeriod(this.connection);
+    if (this.listening && this.connection) this.beginListening(this.connection);
   }
 
-  private async keepListening(): Promise<void> {
-    while (!this.life.ended) {
-      const commands = await this.primary.whenConnected(this.life);
-      if (!commands) return;
-      try {
-        await this.listen(commands, await this.primary.openBeside(commands));
-      } catch (error) {
-        this.setProblem(this.primary.describe(error));
-      }
-      await this.life.pause(reconnectDelay(this.failures++));
+  /** Subscribes unless it is subscribed, and checks the flags. */
+  private async attend(commands: Connection): Promise<void> {
+    let connection = this.connection;
+    try {
+      if (!connection) await this.subscribe(commands, (connection = await this.open(commands)));
+      await this.verify(this.subscription!, commands.peer);
+      if (connection.hasOldLogin)
+        await this.subscription!.move(() => this.primary.openBeside(commands), commands);
+    } catch (error) {
+      connection?.close();
+      this.setProblem(this.primary.describe(error));
+      throw error;
     }
   }
 
-  private async listen(commands: Connection, connection: Connection): Promise<void> {
+  private async open(commands: Connection): Promise<Connection> {
+    const connection = await this.primary.openBeside(commands);
     connection.life.onEnd(this.life.onEnd(() => connection.close()));
     connection.life.onEnd(() => {
       if (this.connection !== connection) return;
@@ -164,23 +179,10 @@ export class NodeSubscriber {
       // The address may lead to another server by now, and both connections must reach the same.
       if (!this.life.ended) void commands.retire(connection.error);
     });
-    try {
-      const subscription = await this.subscribe(commands, connection);
-      while (!connection.life.ended) {
-        const rest = (this.rest = connection.life.child());
-        await this.verify(subscription, commands.peer);
-        if (connection.hasOldLogin) {
-          await subscription.move(() => this.primary.openBeside(commands), commands);
-        }
-        await rest.pause(CHECK_MS);
-        rest.end();
-      }
-    } finally {
-      connection.close();
-    }
+    return connection;
   }
 
-  private async subscribe(commands: Connection, connection: Connection): Promise<Subscription> {
+  private async subscribe(commands: Connection, connection: Connection): Promise<void> {
     const { primary, context } = this;
     const { plan, instance, namespace } = context;
     const ownKeyStart = () => this.topology.ownKeyStart(primary, namespace.own);
@@ -204,13 +206,13 @@ export class NodeSubscriber {
         // A Cluster relays the notice to every node, though it concerns one.
         const [sender, id, replaced = ''] = text.split(' ');
         if (sender === instance || id !== primary.id) return;
-        const { check, hearing } = this;
+        const { check, flags } = this;
         // The last check may have come between the write and its notice.
-        if (hearing && !check?.isServedBy(replaced, hearing)) {
+        if (flags && !check?.isServedBy(replaced, flags)) {
           this.reportSilence(connection, this.checkedBefore);
         }
         // The new value is the one to restore, and it may lack what this app has just written.
-        this.rest?.end();
+        primary.checkNow();
       },
     });
     this.hasHeard = false;
@@ -223,13 +225,13 @@ export class NodeSubscriber {
       configure: context.configure,
       notice: (replaced) => `${instance} ${primary.id} ${replaced}`,
       base: () => this.lastFlags || context.fallbackFlags,
-      seen: (flags) => (this.lastFlags = context.fallbackFlags = flags),
+      seen: (value) => (this.lastFlags = context.fallbackFlags = value),
       probe: (classes, expected) => {
         const keyStart = `${ownKeyStart()}probe:`;
         return probe(primary, { db: context.db, keyStart, classes, expected });
       },
     });
-    return subscription;
+    this.hasUnheardEvictions = evictionCheck(primary, commands);
   }
 
   private noteProof({ type }: Message): void {
@@ -253,31 +255,33 @@ export class NodeSubscriber {
   private async verify(subscription: Subscription, peer: string): Promise<void> {
     const { connection } = subscription;
     const check = this.check!;
-    let hearing: Hearing;
+    let flags: Flags;
     try {
-      hearing = await check.run();
+      flags = await check.run();
+      const isDeaf = flags.unverified.includes('e') && (await this.hasUnheardEvictions!(flags.on));
+      this.setDeaf(isDeaf ? this.primary.describe(evictionsUnheard()) : undefined);
     } catch (error) {
       if (!isTransient(error)) this.suspend('misconfigured', this.checkedAt, error);
-      else if (!this.period) throw error;
+      else if (!this.listening) throw error;
       return;
     } finally {
       this.primary.facts.flags = check.value;
     }
     if (connection.life.ended) return;
-    const previous = this.hearing;
+    const previous = this.flags;
     const heardDeadlines = this.hearsDeadlines;
-    this.hearing = hearing;
-    this.primary.facts.unverified = hearing.unverified;
-    const isUnproven = !hearing.kind && !this.hasHeard && this.context.plan.interests.length > 0;
+    this.flags = flags;
+    this.primary.facts.unverified = flags.unverified;
+    const isUnproven = !flags.kind && !this.hasHeard && this.context.plan.interests.length > 0;
     const doubt = `Redis at ${this.primary.address}: notifications are unverified until one arrives`;
     this.setUnproven(isUnproven ? doubt : undefined);
-    this.hearsDeadlines = subscription.coversDeadlines && hearing.on.includes('g');
-    if (!this.period) {
+    this.hearsDeadlines = subscription.coversDeadlines && flags.on.includes('g');
+    if (!this.listening) {
       this.resume(connection, peer);
-    } else if (hearing !== previous) {
-      if (hearing.wrote || hearing.kind !== previous?.kind) this.reportSilence(connection);
-      else if (heardDeadlines !== this.hearsDeadlines) this.beginPeriod(connection);
-      if (hearing.wrote) this.logSetting();
+    } else if (flags !== previous) {
+      if (flags.wrote || flags.kind !== previous?.kind) this.reportSilence(connection);
+      else if (heardDeadlines !== this.hearsDeadlines) this.beginListening(connection);
+      if (flags.wrote) this.logSetting();
     }
     this.checkedBefore = previous ? this.checkedAt : check.checkedAt;
     this.checkedAt = check.checkedAt;
@@ -285,12 +289,11 @@ export class NodeSubscriber {
 
   private resume(connection: Connection, peer: string): void {
     const { gaps } = this.status;
-    if (this.lastPeer === undefined || this.hearing?.wrote) this.logSetting();
+    if (this.lastPeer === undefined || this.flags?.wrote) this.logSetting();
     if (this.lastPeer !== undefined && this.lastPeer !== peer)
       gaps.open(this, 'failover', Infinity);
     this.lastPeer = peer;
-    this.failures = 0;
-    this.beginPeriod(connection);
+    this.beginListening(connection);
     this.setProblem();
     gaps.close(this);
   }
@@ -298,28 +301,28 @@ export class NodeSubscriber {
   /** The flags were wrong at some time since a check, and are right again. */
   private reportSilence(connection: Connection, since = this.checkedAt): void {
     this.status.gaps.missed('misconfigured', since);
-    this.beginPeriod(connection);
+    this.beginListening(connection);
   }
 
-  private beginPeriod(connection: Connection): void {
-    this.period?.end();
-    this.period = connection.life.child();
-    this.listener.resume(this.period);
+  private beginListening(connection: Connection): void {
+    this.listening?.end();
+    this.listening = connection.life.child();
+    this.listener.resume(this.listening);
   }
 
   private suspend(reason: GapReason, from: number, cause: unknown): void {
-    if (this.period && !this.life.ended) {
+    if (this.listening && !this.life.ended) {
       // The flags, or the role, may have gone at any time since they were last checked.
       const since = Math.min(from, this.checkedAt, this.primary.confirmedAt);
       this.status.gaps.open(this, reason, since);
     }
-    this.period?.end();
-    this.period = this.hearing = undefined;
+    this.listening?.end();
+    this.listening = this.flags = undefined;
     this.setProblem(this.primary.describe(cause));
   }
 
   private logSetting(): void {
-    const { value, wrote, on, unverified } = this.hearing!;
+    const { value, wrote, on, unverified } = this.flags!;
     const setting =
       value === undefined
         ? `cannot be read; a probe heard ${show(on)}`

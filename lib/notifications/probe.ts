@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import { type Bytes, toArgument } from '../core/bytes.js';
-import { eventChannel, keyChannel } from '../core/channels.js';
 import { ignoreRefusal } from '../core/errors.js';
-import { common, union, without } from '../core/flags.js';
-import { parseMessage } from '../core/messages.js';
 import type { Argument } from '../redis/command.js';
 import type { Primary } from '../redis/primary.js';
+import { eventChannel, keyChannel } from './channels.js';
+import { common, union, without } from './flags.js';
+import { parseMessage } from './parse.js';
 
 type Step = [command: string, ...args: Argument[]];
 

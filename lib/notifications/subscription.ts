@@ -1,16 +1,17 @@
 import { type Bytes, toArgument, toBytes } from '../core/bytes.js';
+import { hasCode, ignoreRefusal, isReply, KeyspaceError, withReply } from '../core/errors.js';
+import type { Message } from '../core/message.js';
+import type { Connection } from '../redis/connection.js';
 import {
   type ChannelPlan,
   type Channels,
   CONTROL_CHANNEL,
   FIELD_FLAGS,
   FLUSH_CHANNEL,
-} from '../core/channels.js';
-import { hasCode, ignoreRefusal, isOutOfMemory, KeyspaceError } from '../core/errors.js';
-import type { ChannelKind } from '../core/flags.js';
-import { type Message, type Notification, parseMessage } from '../core/messages.js';
-import type { Connection } from '../redis/connection.js';
+} from './channels.js';
+import type { ChannelKind } from './flags.js';
 import { Handover, type Receiver } from './handover.js';
+import { type Notification, parseMessage } from './parse.js';
 
 const HANDOVER_MS = 2000;
 
@@ -172,7 +173,8 @@ export class Subscription {
       if (!hasCode(error, 'REFUSED')) throw error;
       this.refusal = `${command.toUpperCase()} ${names[0]}: ${error.message}`;
       // Redis 8.8 refuses while it is full, which may pass.
-      if (isOutOfMemory(error)) throw new KeyspaceError('UNAVAILABLE', this.refusal);
+      if (isReply(error, 'OOM'))
+        throw withReply(new KeyspaceError('UNAVAILABLE', this.refusal), 'OOM');
       return false;
     }
   }

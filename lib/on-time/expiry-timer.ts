@@ -1,6 +1,6 @@
-import { Batcher } from '../core/batcher.js';
+import { SerialBatcher } from '../core/batcher.js';
 import { type Bytes, toArgument } from '../core/bytes.js';
-import { asKeyspaceError, hasCode, messageOf, stackOf } from '../core/errors.js';
+import { asKeyspaceError, hasCode, isReply, stackOf } from '../core/errors.js';
 import { DEADLINE_EVENTS, REMOVALS } from '../core/event-types.js';
 import type { Lifetime } from '../core/lifetime.js';
 import type { MemoryBudget } from '../core/memory-budget.js';
@@ -8,9 +8,11 @@ import type { Namespace } from '../core/namespace.js';
 import type { Pattern } from '../core/pattern.js';
 import { PatternIndex } from '../core/pattern-index.js';
 import type { Status } from '../core/status.js';
+import { timings } from '../core/timings.js';
+import type { NodeSubscriber } from '../notifications/node-subscriber.js';
+import { FIRST_SCAN, REPEATED_SCAN } from '../notifications/scanner.js';
 import type { Connection } from '../redis/connection.js';
 import type { Primary } from '../redis/primary.js';
-import { FIRST_SCAN, REPEATED_SCAN } from '../redis/scanner.js';
 import { waitOutWritePause } from '../redis/write-pause.js';
 import { bytesOf } from './deadline-heap.js';
 import { Deadlines } from './deadlines.js';
@@ -18,8 +20,6 @@ import { Deadlines } from './deadlines.js';
 const BATCH_SIZE = 256;
 /** Timers are set anew this often, since the two clocks drift and a TTL may be years. */
 const MAX_SLEEP_MS = 1000;
-const ROUND_PAUSE_MS = 100;
-const RETRY_MS = 100;
 const MISSING = -2;
 /** The part of the capacity that is kept for keys that wait to be read. */
 const UNREAD_PART = 1 / 8;
@@ -37,9 +37,10 @@ export interface ExpiryTimerContext {
 /** Reads each key of one database just after its deadline, which makes Redis expire it at once. */
 export class ExpiryTimer {
   readonly deadlines: Deadlines;
+  private readonly primary: Primary;
   private readonly index: PatternIndex<true>;
   private readonly unread = new Set<Bytes>();
-  private readonly reads = new Batcher<Bytes>(BATCH_SIZE, (keys) => {
+  private readonly reads = new SerialBatcher<Bytes>(BATCH_SIZE, (keys) => {
     for (const key of keys) {
       this.unread.delete(key);
       this.unreadBytes -= bytesOf(key);
@@ -50,7 +51,7 @@ export class ExpiryTimer {
   private connection: Connection | undefined;
   private timer: NodeJS.Timeout | undefined;
   private wakeAt = Infinity;
-  /** Lasts until the first scan of a period is through. */
+  /** Lasts until the first scan since a gap is through. */
   private firstScan: Lifetime | undefined;
   private unreadBytes = 0;
   /** Whether events have outrun the reads since the last scan began. */
@@ -60,11 +61,17 @@ export class ExpiryTimer {
   private isClosed = false;
 
   constructor(
-    private readonly primary: Primary,
+    private readonly subscriber: Pick<NodeSubscriber, 'primary' | 'scanner' | 'hearsDeadlines'>,
     private readonly context: ExpiryTimerContext,
   ) {
+    this.primary = subscriber.primary;
     this.deadlines = new Deadlines(() => (1 - UNREAD_PART) * context.capacity());
     this.index = new PatternIndex<true>().add(context.patterns, true);
+  }
+
+  /** Instances share a leader only if they agree in it. */
+  get definition(): unknown {
+    return [this.context.db, this.context.patterns.map(({ source }) => source)];
   }
 
   get isScanning(): boolean {
@@ -94,20 +101,20 @@ export class ExpiryTimer {
     }
   }
 
-  /** Works for as long as `period` lasts. Never rejects. */
-  async run(period: Lifetime, hearsDeadlines: boolean): Promise<void> {
-    const firstScan = (this.firstScan = period.child());
-    period.onEnd(() => {
+  /** Works for as long as `listening` lasts. Never rejects. */
+  async run(listening: Lifetime): Promise<void> {
+    const firstScan = (this.firstScan = listening.child());
+    listening.onEnd(() => {
       this.connection = undefined;
       clearTimeout(this.timer);
     });
     try {
       const connection = await this.primary.connectionTo(this.context.db);
-      if (period.ended) return;
+      if (listening.ended) return;
       this.connection = connection;
       this.wakeAt = Infinity;
       this.arm();
-      await this.keepScanning(connection, period, hearsDeadlines);
+      await this.keepScanning(connection, listening);
     } catch (error) {
       this.warnIfRefused(error);
       const { code, cause } = asKeyspaceError(error);
@@ -119,9 +126,10 @@ export class ExpiryTimer {
     }
   }
 
-  private async keepScanning(connection: Connection, life: Lifetime, hearsDeadlines: boolean) {
+  private async keepScanning(connection: Connection, life: Lifetime) {
     const { namespace, patterns, status } = this.context;
-    const { clock, scanner } = this.primary;
+    const { clock } = this.primary;
+    const { scanner, hearsDeadlines } = this.subscriber;
     for (let share = FIRST_SCAN; !life.ended;) {
       const startedAt = performance.now();
       this.deadlines.reopen();
@@ -141,7 +149,7 @@ export class ExpiryTimer {
       const slowScanMs = ((performance.now() - startedAt) * share) / REPEATED_SCAN;
       const timeLeft = () => this.deadlines.horizon - clock.now();
       const isDue = () => this.hasSkipped || timeLeft() < slowScanMs + 3 * MAX_SLEEP_MS;
-      do await life.pause(hearsDeadlines ? MAX_SLEEP_MS : ROUND_PAUSE_MS);
+      do await life.pause(hearsDeadlines ? MAX_SLEEP_MS : timings.retry);
       while (hearsDeadlines && !life.ended && !isDue());
       share = this.hasSkipped || timeLeft() < slowScanMs ? FIRST_SCAN : REPEATED_SCAN;
     }
@@ -188,11 +196,10 @@ export class ExpiryTimer {
     if (isAsking) connection.send('asking').catch(() => undefined);
     const name = toArgument(this.context.namespace.toServer(key));
     return connection.send<number>('pttl', [name]).catch((error: unknown) => {
-      const message = messageOf(error);
       // The key may have arrived here ahead of its slot.
-      if (message.startsWith('MOVED ') && !isAsking) return this.ttlOf(connection, key, true);
+      if (isReply(error, 'MOVED') && !isAsking) return this.ttlOf(connection, key, true);
       this.warnIfRefused(error);
-      return hasCode(error, 'REFUSED') || /^(MOVED|ASK) /.test(message) ? -1 : RETRY_MS;
+      return hasCode(error, 'REFUSED') || isReply(error, 'MOVED', 'ASK') ? -1 : timings.retry;
     });
   }
 

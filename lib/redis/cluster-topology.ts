@@ -1,10 +1,11 @@
 import type { Cluster, RedisOptions } from 'ioredis';
-import { about, ignoreRefusal, isTransient, KeyspaceError } from '../core/errors.js';
+import { about, ignoreRefusal, isReply, isTransient, KeyspaceError } from '../core/errors.js';
 import type { Lifetime } from '../core/lifetime.js';
 import type { SetProblems, Status } from '../core/status.js';
 import { addressOf, mapAddress } from './addresses.js';
 import { Connection } from './connection.js';
 import type { ConnectionSource } from './connection-source.js';
+import { infoField } from './identity.js';
 import { resolveSeeds } from './ioredis-internals.js';
 import type { Primary } from './primary.js';
 import { translate } from './replies.js';
@@ -16,12 +17,15 @@ const POLL_MS = 1000;
 /** How long the node that is asked may itself have taken to learn of a change. */
 const GOSSIP_MS = 2000;
 
-type SlotRange = [first: number, last: number, [host: string | null, port: number, id: string]];
+type NodeAddress = [host: string | null, port: number, id: string];
+type SlotRange = [first: number, last: number, primary: NodeAddress, ...replicas: NodeAddress[]];
 
 interface SlotMap {
   ranges: SlotRange[];
   /** Stands in for the host that a node leaves out when it does not know its own. */
   askedHost?: string;
+  /** How many nodes the Cluster has, with those that have no slot. */
+  nodeCount?: number;
 }
 
 export class ClusterTopology extends Topology {
@@ -33,7 +37,11 @@ export class ClusterTopology extends Topology {
   private readonly seedOptions = new Map<string, RedisOptions>();
   /** The primary whose answer was last believed. */
   private informant: Primary | undefined;
+  /** On the app's clock, when the slots were last read, and when no node was last without any. */
   private confirmedAt = 0;
+  private completeAt = Date.now();
+  /** The ids of the primaries and their replicas at the last poll. */
+  private listed = new Set<string>();
   /** The owners at the last poll, without what redirections have told since. */
   private polledOwners: (Primary | undefined)[] = [];
   private readonly setProblem: SetProblems;
@@ -52,7 +60,7 @@ export class ClusterTopology extends Topology {
     void this.keepPolling();
   }
 
-  owner(slot: number): Primary | undefined {
+  override owner(slot: number): Primary | undefined {
     return this.owners[slot];
   }
 
@@ -65,11 +73,10 @@ export class ClusterTopology extends Topology {
     this.owners[slot] = primary;
   }
 
-  protected redirect(slot: number, reply: string): Primary | undefined {
-    const [kind, , address] = reply.split(' ');
-    if (kind !== 'MOVED' && kind !== 'ASK') return undefined;
-    const primary = this.byAnnouncedAddress.get(address);
-    if (primary && kind === 'MOVED') this.setOwner(slot, primary);
+  protected override redirect(slot: number, error: KeyspaceError): Primary | undefined {
+    if (!isReply(error, 'MOVED', 'ASK')) return undefined;
+    const primary = this.byAnnouncedAddress.get(error.message.split(' ')[2]);
+    if (primary && error.reply === 'MOVED') this.setOwner(slot, primary);
     return primary;
   }
 
@@ -81,6 +88,7 @@ export class ClusterTopology extends Topology {
         if (this.life.ended) return;
         this.apply(map);
         this.confirmedAt = askedAt;
+        if (map.nodeCount === this.listed.size) this.completeAt = askedAt;
         this.problem = undefined;
       } catch (cause) {
         this.problem = about('Redis Cluster', cause);
@@ -107,7 +115,7 @@ export class ClusterTopology extends Topology {
       const [map, info] = (await this.life.within(POLL_MS, replies)) ?? [];
       if (map && !info?.includes('cluster_state:fail')) {
         this.informant = primary;
-        return map;
+        return { ...map, nodeCount: Number(infoField(info, 'cluster_known_nodes')) };
       }
       doubtful ??= map;
     }
@@ -119,10 +127,10 @@ export class ClusterTopology extends Topology {
     const seeds = await resolveSeeds(this.template).catch((error: Error) =>
       Promise.reject(translate(error, 'UNAVAILABLE')),
     );
-    const visit = this.life.child();
+    const asking = this.life.child();
     const answers = seeds.map(async (seed) => {
       this.seedOptions.set(addressOf(seed), seed);
-      const connection = new Connection({ ...this.source.options, ...seed }, visit);
+      const connection = new Connection(this.source.optionsFor(seed), asking);
       return readSlots(await connection.open(), seed.host);
     });
     try {
@@ -131,7 +139,7 @@ export class ClusterTopology extends Topology {
       const { errors } = error as AggregateError;
       throw errors.find((cause) => !isTransient(cause)) ?? errors[0];
     } finally {
-      visit.end();
+      asking.end();
     }
   }
 
@@ -159,8 +167,13 @@ export class ClusterTopology extends Topology {
     this.primaries = [...previous.filter((primary) => !gone.includes(primary)), ...added];
     // In this order the gaps of a failed primary and of its successor overlap, and come as one.
     for (const primary of added) {
-      this.emit('added', primary, Math.max(0, this.confirmedAt - GOSSIP_MS));
+      // A node that had no slot has had keys, unheard, for as long as its first slot was moving.
+      const since = this.listed.has(primary.id)
+        ? this.confirmedAt
+        : Math.min(this.confirmedAt, this.completeAt);
+      this.emit('added', primary, Math.max(0, since - GOSSIP_MS));
     }
+    this.listed = new Set(ranges.flatMap(([, , ...all]) => all.map(([, , id]) => id)));
     for (const primary of gone) primary.life.end();
     this.reportGrowth(previous, owners);
   }
@@ -179,4 +192,11 @@ async function readSlots(connection: Connection, host?: string): Promise<SlotMap
   const ranges = await connection.send<SlotRange[]>('cluster', ['slots']);
   if (ranges.length === 0) throw new KeyspaceError('UNAVAILABLE', 'no slot has a primary yet');
   return { ranges, askedHost: host };
+}
+
+/** It connects at once. */
+export function openTopology(source: ConnectionSource, status: Status, life: Lifetime): Topology {
+  return source.cluster
+    ? new ClusterTopology(source.cluster, source, status, life)
+    : new Topology(source, status, life);
 }

@@ -1,78 +1,95 @@
-import { Cluster, type ClusterNode, type ClusterOptions, Redis, type RedisOptions } from 'ioredis';
+import { isIP } from 'node:net';
+import { checkServerIdentity, type ConnectionOptions } from 'node:tls';
+import type { Cluster, ClusterOptions, RedisOptions } from 'ioredis';
+import * as v from 'valibot';
 import { type Bytes, toBytes } from '../core/bytes.js';
-import { checkAddresses, checkMembers, checkSentinels, seedUrl } from './connection-check.js';
+import { MAX_DB, parse, wholeNumber } from '../core/validation.js';
 import type { SocketOptions } from './connection.js';
+import {
+  ADDRESS_MEMBERS,
+  defined,
+  optionsOfSeed,
+  type RedisConnection,
+  refuse,
+  templateOf,
+} from './connection-input.js';
+import { seedsOf } from './ioredis-internals.js';
 import type { RedisCredentials } from './login.js';
-import { optionsOfUrl } from './url.js';
 
-/** The options of ioredis, which override what the URL says. */
-type UrlOptions = RedisOptions & { url?: string };
-/** Some nodes of a Cluster, and the options of ioredis for it. */
-type SeedOptions = ClusterOptions & { cluster: ClusterNode[] };
-
-/**
- * A URL or a socket's path; ioredis options, with or without a `url`; a Cluster's seeds and
- * options; or a client that serves as a template and is itself never used.
- */
-export type RedisConnection = string | UrlOptions | SeedOptions | Redis | Cluster;
-
+/** Where sockets lead, and how they log in. */
 export interface ConnectionSource {
   /** Read it for each socket: it has the password that the app's options or client have now. */
   readonly options: SocketOptions;
+  optionsFor(endpoint: RedisOptions): SocketOptions;
   cluster?: Cluster;
   db: number;
   keyPrefix: Bytes;
 }
 
+/** ioredis takes digits for a number, since both often come from the environment. */
+function numberOrDigits(min: number, max: number) {
+  const read = (input: unknown) =>
+    typeof input === 'string' && /^\d+$/.test(input) ? Number(input) : input;
+  return v.nullish(v.pipe(v.unknown(), v.transform(read), wholeNumber(min, max)));
+}
+
+const numbersSchema = v.object({
+  connection: v.object({ port: numberOrDigits(1, 65_535), db: numberOrDigits(0, MAX_DB) }),
+});
+
 export function resolveConnection(
   connection: RedisConnection = {},
   credentials?: RedisCredentials,
 ): ConnectionSource {
-  const given = typeof connection === 'string' ? { url: connection } : connection;
-  // The app's ioredis may be another copy than ours, so `instanceof` would not tell.
-  const template = 'duplicate' in given ? given : toTemplate(given);
-  checkAddresses(template);
+  const isObject = Object(connection) === connection && !Array.isArray(connection);
+  if (isObject) parse(numbersSchema, { connection }, 'KeyspaceNotificationsModule');
+  const template = templateOf(connection);
   const cluster = template.isCluster ? (template as Cluster) : undefined;
   const nodeOptions = (options: object): RedisOptions =>
     (cluster ? (options as ClusterOptions).redisOptions : options) ?? {};
+  const own = template.options as RedisOptions;
+  const seeds = cluster ? seedsOf(cluster).map(optionsOfSeed) : [];
+  // Errors name the host, so this one must not get that far: it may hold a password.
+  if ([own, ...(own.sentinels ?? []), ...seeds].some((each) => /@|:\/\//.test(each?.host ?? ''))) {
+    throw refuse('has a URL as a `host`; give only the name there, or the URL as `url`');
+  }
+  const db = [own, nodeOptions(own), ...seeds].find((each) => Number(each.db))?.db ?? 0;
+  if (cluster && db) throw refuse(`names db ${db} of a Cluster, of which only db 0 is served`);
   return {
     get options() {
-      const options = nodeOptions(template.options);
-      const { username, password } = given === template ? options : nodeOptions(given);
-      return { ...options, ...defined({ username, password }), credentials };
+      const { username, password } = nodeOptions(
+        isObject && connection !== template ? (connection as object) : own,
+      );
+      return { ...nodeOptions(template.options), ...defined({ username, password }), credentials };
+    },
+    optionsFor(endpoint) {
+      return withSeedName({ ...this.options, ...endpoint }, seeds);
     },
     cluster,
-    db: cluster ? 0 : ((template as Redis).options.db ?? 0),
-    keyPrefix: toBytes(template.options.keyPrefix ?? ''),
+    db,
+    keyPrefix: toBytes(own.keyPrefix ?? ''),
   };
 }
 
-function toTemplate(given: UrlOptions | SeedOptions): Redis | Cluster {
-  checkMembers(given);
-  if ('cluster' in given) return toCluster(given);
-  checkSentinels(given);
-  const { url, ...options } = given;
-  return new Redis({ ...(url && optionsOfUrl(url)), ...defined(options), lazyConnect: true });
-}
-
-function toCluster({ cluster, ...options }: SeedOptions): Cluster {
-  const urls = cluster.map((seed) => (typeof seed === 'string' ? optionsOfUrl(seedUrl(seed)) : {}));
-  const seeds = cluster.map((seed, index) =>
-    typeof seed === 'string' ? { host: urls[index].host, port: urls[index].port } : seed,
+/** A variable of the environment that is not set must not lead to whatever runs on localhost. */
+export function checkIsSet(options: { connection?: RedisConnection }): void {
+  const given = options.connection as Record<string, unknown> | undefined;
+  const isUnset = (member: string) => member in Object(given) && given![member] === undefined;
+  const hasAddress = [...ADDRESS_MEMBERS, 'port', 'Connector'].some((member) => given?.[member]);
+  const unset = hasAddress ? undefined : ADDRESS_MEMBERS.find(isUnset);
+  if (!('connection' in options) || (given !== undefined && !unset)) return;
+  throw refuse(
+    `${unset ? `has \`${unset}\`, which ` : ''}is undefined, as if its variable were not set. ` +
+      'Set it, or leave `connection` out to mean localhost',
   );
-  // What a seed's URL says holds for every node, not only for that one.
-  const { username, password, tls } = urls.find((url) => url.password || url.tls) ?? {};
-  return new Cluster(seeds, {
-    // A certificate names the host, so the name is not replaced by its IP address.
-    dnsLookup: (host, done) => done(null, host),
-    ...defined(options),
-    redisOptions: { username, password, tls, ...defined(options.redisOptions ?? {}) },
-    lazyConnect: true,
-  });
 }
 
-/** Without the members that are `undefined`, as unset variables of the environment leave them. */
-function defined<Options extends object>(options: Options): Partial<Options> {
-  const entries = Object.entries(options).filter(([, value]) => value !== undefined);
-  return Object.fromEntries(entries) as Partial<Options>;
+/** A Cluster's nodes may announce IP addresses, while their certificate has only the seed's name. */
+function withSeedName(options: SocketOptions, seeds: RedisOptions[]): SocketOptions {
+  const { host = '', tls } = options as { host?: string; tls?: ConnectionOptions };
+  const name = seeds.find((seed) => seed.host && !isIP(seed.host))?.host;
+  if (!tls || !name || !isIP(host) || tls.servername) return options;
+  const eitherName: ConnectionOptions['checkServerIdentity'] = (_, certificate) =>
+    checkServerIdentity(host, certificate) && checkServerIdentity(name, certificate);
+  return { ...options, tls: { checkServerIdentity: eitherName, ...tls, servername: name } };
 }

@@ -1,21 +1,16 @@
 import { Command, type Redis, type RedisOptions } from 'ioredis';
-import { hasCode, KeyspaceError, refusesWrites } from '../core/errors.js';
+import { hasCode, isReply, KeyspaceError, messageOf, refusesWrites } from '../core/errors.js';
 import type { Lifetime } from '../core/lifetime.js';
+import { timings } from '../core/timings.js';
 import { createClient } from './client.js';
 import { type Argument, FlatCommand } from './command.js';
 import { authArguments, type LoginOptions } from './login.js';
 import { loginFailed, translate } from './replies.js';
 
-export type { Argument };
-export type SocketOptions = RedisOptions & LoginOptions;
+export type SocketOptions = RedisOptions & LoginOptions & { warn?(message: string): void };
 
-const HEARTBEAT_MS = 2000;
 const SILENT_BEATS = 3;
-export const NO_REPLY = `no reply for ${(SILENT_BEATS * HEARTBEAT_MS) / 1000} s`;
-/** Entra hands out the next token five minutes before the last runs out, and wants it within two. */
-const RENEW_MS = 60_000;
-/** A provider's SDK may try several sources before it finds the first token. */
-const CREDENTIALS_MS = 30_000;
+export const NO_REPLY = `no reply for ${(SILENT_BEATS * timings.heartbeat) / 1000} s`;
 const NEEDS_NO_LOGIN = /no password is set|without any password configured/;
 
 /** One socket to Redis, from its opening to its first failure. */
@@ -58,16 +53,16 @@ export class Connection {
     }
   }
 
-  /** From now on silence does not end it. `listener` gets a span that lasts until the next byte. */
-  tolerateSilence(listener: (silence: Lifetime) => void): void {
+  /** From now on silence does not end it. `listener` gets a lifetime that ends with the next byte. */
+  tolerateSilence(listener: (untilNextByte: Lifetime) => void): void {
     this.onSilence = () => {
-      const silence = this.life.child();
-      this.client.stream.once('data', () => silence.end());
-      listener(silence);
+      const untilNextByte = this.life.child();
+      this.client.stream.once('data', () => untilNextByte.end());
+      listener(untilNextByte);
     };
   }
 
-  /** Call it once at most. A user of database 0 needs no leave to select. */
+  /** Call it once at most. Database 0 is not selected, so that its users need not be allowed `SELECT`. */
   async select(db: number): Promise<void> {
     if (db !== 0) await this.send('select', [db]);
   }
@@ -139,14 +134,14 @@ export class Connection {
 
   private async connect(db: number): Promise<void> {
     const { credentials, connectionName } = this.options;
-    const login = await this.life.within(CREDENTIALS_MS, authArguments(this.options));
+    const login = await this.life.within(timings.credentials, authArguments(this.options));
     if (this.life.ended) return;
     if (!login)
-      throw new KeyspaceError('UNAVAILABLE', `credentials() took over ${CREDENTIALS_MS} ms`);
+      throw new KeyspaceError('UNAVAILABLE', `credentials() took over ${timings.credentials} ms`);
     this.watchForSilence();
     await this.client.connect().catch(() => this.life.end());
     await this.logIn(login);
-    if (credentials) this.repeat(RENEW_MS, () => this.renewLogin());
+    if (credentials) this.repeat(timings.renewal, () => this.renewLogin());
     if (connectionName) this.send('client', ['setname', connectionName]).catch(() => undefined);
     await this.select(db);
   }
@@ -163,10 +158,15 @@ export class Connection {
   }
 
   private async renewLogin(): Promise<void> {
-    const login = await authArguments(this.options);
-    if (login.join(' ') === this.login) return;
-    if (this.client.mode === 'subscriber') this.hasOldLogin = true;
-    else await this.logIn(login);
+    try {
+      const login = await authArguments(this.options);
+      if (login.join(' ') === this.login) return;
+      if (this.client.mode === 'subscriber') this.hasOldLogin = true;
+      else await this.logIn(login);
+    } catch (error) {
+      const effect = 'The login could not be renewed, so the old one serves until it runs out';
+      if (!this.life.ended) this.options.warn?.(`${effect}: ${messageOf(error)}`);
+    }
   }
 
   /** Commands of one tick leave together in one write. */
@@ -183,7 +183,7 @@ export class Connection {
 
   private readonly fail = (cause: Error): never => {
     const error = translate(cause, 'OUTCOME_UNKNOWN');
-    if (/\bREADONLY You /.test(error.message)) {
+    if (isReply(error, 'READONLY')) {
       this.close(new KeyspaceError('UNAVAILABLE', 'the server has become a replica'));
       throw this.error;
     }
@@ -194,7 +194,7 @@ export class Connection {
   /** Counts beats, not time, so that a stall of this process is not blamed on the link. */
   private watchForSilence(): void {
     let [bytesRead, silentBeats] = [0, 0];
-    this.repeat(HEARTBEAT_MS, async () => {
+    this.repeat(timings.heartbeat, async () => {
       const read = this.client.stream?.bytesRead ?? 0;
       silentBeats = read === bytesRead ? silentBeats + 1 : 0;
       bytesRead = read;

@@ -1,6 +1,6 @@
 import { ignoreRefusal } from '../core/errors.js';
-import type { ServerVersion } from '../core/server-version.js';
 import type { Connection } from './connection.js';
+import type { ServerVersion } from './server-version.js';
 
 /** Which server a socket has reached. What the server will not tell is absent. */
 export interface Identity {
@@ -10,6 +10,10 @@ export interface Identity {
   isReplica: boolean;
   /** Differs between servers, and between the runs of one. */
   runId?: string;
+}
+
+export function infoField(info: string | undefined, field: string): string | undefined {
+  return info && new RegExp(`^${field}:(\\S+)`, 'm').exec(info)?.[1];
 }
 
 /** Asks with `HELLO`, which no ACL can deny from Redis 6.2 on. */
@@ -27,11 +31,11 @@ export async function readRole(connection: Connection): Promise<Identity> {
 
 /** As `readRole`, with what `INFO` adds where it is allowed. */
 export async function readIdentity(connection: Connection): Promise<Identity> {
-  const [role, info = ''] = await Promise.all([
+  const [role, info] = await Promise.all([
     readRole(connection),
     connection.send<string>('info', ['server']).catch(ignoreRefusal),
   ]);
-  const field = (name: string) => new RegExp(`^${name}:(\\S+)`, 'm').exec(info)?.[1];
+  const field = (name: string) => infoField(info, name);
   // Valkey can be set to call itself Redis 7.2.4 in `HELLO`, and a Redis before 6.0 has no `HELLO`.
   const [valkey, redis] = [field('valkey_version'), field('redis_version')];
   const server: ServerVersion | undefined = valkey

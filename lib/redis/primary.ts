@@ -1,20 +1,25 @@
 import type { RedisOptions } from 'ioredis';
-import { about, asKeyspaceError, hasCode, ignoreRefusal, KeyspaceError } from '../core/errors.js';
+import {
+  about,
+  asKeyspaceError,
+  hasCode,
+  ignoreRefusal,
+  isReply,
+  KeyspaceError,
+} from '../core/errors.js';
 import { type Lifetime, reconnectDelay } from '../core/lifetime.js';
-import { checkSupported, hasNoTouch, type ServerVersion } from '../core/server-version.js';
-import { Signal } from '../core/signal.js';
 import type { NodeFacts, SetProblems, Status } from '../core/status.js';
+import { timings } from '../core/timings.js';
 import { addressOf } from './addresses.js';
 import { Clock } from './clock.js';
 import type { Argument } from './command.js';
 import { Connection, NO_REPLY } from './connection.js';
 import type { ConnectionSource } from './connection-source.js';
 import { type Identity, readIdentity, readRole } from './identity.js';
-import { Scanner } from './scanner.js';
 import type { Sentinels } from './sentinels.js';
+import { checkSupported, hasNoTouch, type ServerVersion } from './server-version.js';
 import { outwaitStall } from './stall.js';
 
-const CHECK_MS = 5000;
 const NEW_PRIMARY = 'Sentinel has chosen a new primary';
 /** One name can lead to a primary and to its replicas by turns, so a wrong socket is replaced. */
 const TRIES_BY_NAME = 20;
@@ -33,7 +38,6 @@ export class Primary {
   readonly facts: NodeFacts;
   readonly status: Status;
   readonly clock = new Clock();
-  readonly scanner = new Scanner(this.clock);
   /** Set while commands can be sent. All other connections to the primary end with this one. */
   connection: Connection | undefined;
   /** Also set while the server stalls, though `connection` stays open. */
@@ -43,11 +47,15 @@ export class Primary {
   isReplica = false;
   /** On the app's clock, a time at which it was still a primary. */
   confirmedAt = 0;
+  /** Runs with each check of the connection. After a failure the next check comes soon. */
+  onCheck: ((connection: Connection) => Promise<void>) | undefined;
   private readonly setProblem: SetProblems;
   private silentSockets = 0;
   private runId: string | undefined;
-  private readonly sparing = new WeakSet<Connection>();
-  private readonly updated = new Signal();
+  /** How often in a row no second socket has reached the server of the first. */
+  private strayings = 0;
+  private readonly withNoTouch = new WeakSet<Connection>();
+  private untilNextCheck: Lifetime | undefined;
   private otherDbs = new Map<number, Promise<Connection>>();
 
   constructor(
@@ -83,19 +91,20 @@ export class Primary {
     return Promise.reject(new KeyspaceError('UNAVAILABLE', 'not connected'));
   }
 
-  /** The connection for commands as soon as there is one, or nothing once `life` has ended. */
-  async whenConnected(life: Lifetime): Promise<Connection | undefined> {
-    while (!this.connection && !life.ended) await this.updated.wait(life);
-    return life.ended ? undefined : this.connection;
+  checkNow(): void {
+    this.untilNextCheck?.end();
   }
 
   /** A further connection, proved to reach the same primary as `main`. It ends with `main`. */
   async openBeside(main: Connection, db = 0): Promise<Connection> {
+    // An address that has moved strays once. A proxy that gives each socket another id does so always.
     const isSame = ({ isReplica, runId }: Identity) =>
-      !isReplica && (!runId || !this.runId || runId === this.runId);
+      !isReplica && (!runId || !this.runId || runId === this.runId || this.strayings >= 2);
     const { connection, identity } = await this.reach(main.life, this.tries, isSame);
     try {
+      if (identity.runId === this.runId) this.strayings = 0;
       if (!isSame(identity)) {
+        this.strayings += Number(!identity.isReplica);
         const error = new KeyspaceError('UNAVAILABLE', 'the address now leads to another server');
         void main.retire(error);
         throw error;
@@ -117,11 +126,11 @@ export class Primary {
     return this.otherDbs.get(db)!;
   }
 
-  /** Says whether the next commands on `connection` count as uses of their keys, for eviction. */
-  countUses(isCounted: boolean): void {
+  /** While it is off, the commands on `connection` count as uses of their keys, for eviction. */
+  setNoTouch(isOn: boolean): void {
     const { connection } = this;
-    if (!connection || !this.sparing.has(connection)) return;
-    connection.send('client', ['no-touch', isCounted ? 'off' : 'on']).catch(() => undefined);
+    if (!connection || !this.withNoTouch.has(connection)) return;
+    connection.send('client', ['no-touch', isOn ? 'on' : 'off']).catch(() => undefined);
   }
 
   /** Throws, and ends the connection, if the server is not what it should be. */
@@ -150,7 +159,8 @@ export class Primary {
   }
 
   private open(endpoint: RedisOptions, life: Lifetime): Promise<Connection> {
-    return new Connection({ ...this.context.source.options, ...endpoint }, life).open();
+    const warn = (message: string) => this.status.warnOnce(message);
+    return new Connection({ ...this.context.source.optionsFor(endpoint), warn }, life).open();
   }
 
   private async locate(life: Lifetime): Promise<RedisOptions> {
@@ -202,17 +212,17 @@ export class Primary {
       throw error;
     });
     connection.life.onEnd(() => main.close(connection.error));
-    await this.spareIdleTimes(connection);
+    await this.enableNoTouch(connection);
     return connection;
   }
 
   private async keepConnected(): Promise<void> {
     for (let failures = 0; !this.life.ended; failures++) {
-      const term = this.life.child();
+      const session = this.life.child();
       try {
         // An address that has just led to nothing but replicas gets one socket per round.
         const connection = await this.connect(
-          term,
+          session,
           this.isReplica && failures > 1 ? 1 : this.tries,
         );
         failures = 0;
@@ -222,21 +232,25 @@ export class Primary {
       } catch (error) {
         this.update(undefined, error);
       }
-      term.end();
+      session.end();
       await this.life.pause(reconnectDelay(failures));
     }
   }
 
-  /** Opens the connection for commands. It ends with `term`, which a failover ends. */
-  private async connect(term: Lifetime, tries: number): Promise<Connection> {
+  /** Opens the connection for commands. It ends with `session`, which a failover ends. */
+  private async connect(session: Lifetime, tries: number): Promise<Connection> {
     const { source, sentinels } = this.context;
     const askedAt = Date.now();
-    this.endpoint = await this.locate(term);
-    sentinels?.onSwitch(term, this.endpoint, () => {
+    this.endpoint = await this.locate(session);
+    sentinels?.onSwitch(session, this.endpoint, () => {
       this.connection?.close(new KeyspaceError('UNAVAILABLE', NEW_PRIMARY));
-      term.end();
+      session.end();
     });
-    const { connection, identity } = await this.reach(term, tries, ({ isReplica }) => !isReplica);
+    const { connection, identity } = await this.reach(
+      session,
+      tries,
+      ({ isReplica }) => !isReplica,
+    );
     try {
       this.server = identity.server;
       this.facts.server = this.server && `${this.server.product} ${this.server.version}`;
@@ -247,7 +261,7 @@ export class Primary {
         throw explainSelect(error, '`connection`', source.db);
       });
       // A server that is still loading answers `HELLO`, but not `PING`.
-      await Promise.all([connection.ping(), this.spareIdleTimes(connection)]);
+      await Promise.all([connection.ping(), this.enableNoTouch(connection)]);
       await this.clock.read(connection);
       if (connection.life.ended) throw connection.error;
       this.waitOutStalls(connection);
@@ -259,18 +273,25 @@ export class Primary {
   }
 
   private async keepChecking(connection: Connection): Promise<void> {
-    while (!connection.life.ended) {
-      await connection.life.pause(CHECK_MS);
+    for (let failures = 0; !connection.life.ended;) {
+      const pause = (this.untilNextCheck = connection.life.child());
       // A busy server is no reason to hang up; the other failures end the connection themselves.
-      await Promise.allSettled([this.confirmRole(connection), this.clock.read(connection)]);
+      const [own] = await Promise.allSettled([
+        this.onCheck?.(connection),
+        this.confirmRole(connection),
+        this.clock.read(connection),
+      ]);
+      failures = own.status === 'rejected' ? failures + 1 : 0;
+      await pause.pause(failures > 0 ? reconnectDelay(failures - 1) : timings.check);
+      pause.end();
     }
   }
 
   /** So that the module's reads do not count as uses of a key when Redis picks one to evict. */
-  private async spareIdleTimes(connection: Connection): Promise<void> {
+  private async enableNoTouch(connection: Connection): Promise<void> {
     if (!hasNoTouch(this.server)) return;
     const reply = await connection.send('client', ['no-touch', 'on']).catch(ignoreRefusal);
-    if (reply) this.sparing.add(connection);
+    if (reply) this.withNoTouch.add(connection);
   }
 
   private waitOutStalls(connection: Connection): void {
@@ -281,10 +302,10 @@ export class Primary {
       this.problem = this.silentSockets > 0 ? this.describe(stall) : undefined;
       this.setProblem(this.problem);
     };
-    connection.tolerateSilence((silence) => {
+    connection.tolerateSilence((untilNextByte) => {
       count(1);
-      silence.onEnd(() => count(-1));
-      void outwaitStall(connection, silence, async (life) =>
+      untilNextByte.onEnd(() => count(-1));
+      void outwaitStall(connection, untilNextByte, async (life) =>
         this.open(await this.locate(life), life),
       );
     });
@@ -294,7 +315,6 @@ export class Primary {
     this.connection = connection;
     this.otherDbs = new Map();
     this.problem = connection ? undefined : this.describe(cause);
-    this.updated.notify();
     if (this.life.ended) return;
     if (connection) this.context.connected(this);
     this.setProblem(this.problem);
@@ -303,7 +323,7 @@ export class Primary {
 
 /** Names who asked for a database that the server lacks. Other errors stay as they are. */
 export function explainSelect(error: unknown, asker: string, db: number): unknown {
-  if (!hasCode(error, 'REFUSED') || error.message.startsWith('NOPERM')) return error;
+  if (!hasCode(error, 'REFUSED') || isReply(error, 'NOPERM')) return error;
   const message = `${asker} has db ${db} (${error.message}). Name one that the server has`;
   return new KeyspaceError('MISCONFIGURED', message);
 }

@@ -1,7 +1,8 @@
-import { asKeyspaceError, KeyspaceError, messageOf, refusesWrites } from '../core/errors.js';
+import { asKeyspaceError, KeyspaceError, messageOf, withReply } from '../core/errors.js';
 
 /** Replies that say "not now" or "not here". The command has not run. */
-const NOT_NOW = /^(LOADING|BUSY|MASTERDOWN|CLUSTERDOWN|TRYAGAIN|MOVED|ASK|ERR max number of) /;
+const NOT_NOW =
+  /^(LOADING|BUSY|MASTERDOWN|CLUSTERDOWN|TRYAGAIN|MOVED|ASK|NOREPLICAS|MISCONF|ERR max number of) /;
 const BAD_LOGIN = /^(WRONGPASS|NOAUTH) |^ERR invalid password/;
 /** Protected mode says this unasked, so ioredis may quote it in an error of its own. */
 const DENIED = /\bDENIED .*protected mode.*/;
@@ -24,9 +25,13 @@ export function translate(cause: Error, ifLost: 'UNAVAILABLE' | 'OUTCOME_UNKNOWN
   const denial = DENIED.exec(message);
   if (denial) return new KeyspaceError('MISCONFIGURED', denial[0]);
   if (cause.name !== 'ReplyError') return new KeyspaceError(ifLost, message);
-  if (message.includes('CROSSSLOT')) return new KeyspaceError('REFUSED', `${message}. ${SHARDED}`);
-  const passes = NOT_NOW.test(message) || refusesWrites({ message });
-  return new KeyspaceError(passes ? 'UNAVAILABLE' : 'REFUSED', message);
+  // Proxies and older servers put words of their own before these.
+  const reply = /\b(CROSSSLOT|READONLY|OOM)\b/.exec(message)?.[0] ?? message.split(' ', 1)[0];
+  const full = reply === 'CROSSSLOT' ? `${message}. ${SHARDED}` : message;
+  return withReply(
+    new KeyspaceError(NOT_NOW.test(message) ? 'UNAVAILABLE' : 'REFUSED', full),
+    reply,
+  );
 }
 
 export function loginFailed(reply: string): KeyspaceError {

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { messageOf } from '../core/errors.js';
+import { isReply } from '../core/errors.js';
 import type { Argument } from './command.js';
 import type { Connection } from './connection.js';
 
@@ -32,7 +32,7 @@ export class Script<Reply> {
       return send('eval', this.source);
     }
     return send('evalsha', this.digest).catch((error: unknown) => {
-      if (!messageOf(error).startsWith('NOSCRIPT')) throw error;
+      if (!isReply(error, 'NOSCRIPT')) throw error;
       return send('eval', this.source);
     });
   }

@@ -13,7 +13,7 @@ const MAX_LISTENED_TO = 10;
 export class Sentinels {
   /** In the order in which they are asked. */
   private known: RedisOptions[] = [];
-  private readonly followers = new Set<(address: string) => void>();
+  private readonly listeners = new Set<(address: string) => void>();
 
   constructor(
     private readonly source: ConnectionSource,
@@ -29,16 +29,16 @@ export class Sentinels {
     const timeoutMs = this.source.options.sentinelCommandTimeout ?? ASK_MS;
     let failure = '';
     for (const sentinel of this.known) {
-      const visit = life.child();
+      const attempt = life.child();
       try {
-        const primary = await visit.within(timeoutMs, this.ask(sentinel, visit));
+        const primary = await attempt.within(timeoutMs, this.ask(sentinel, attempt));
         if (!primary) throw unavailable(`no reply for ${timeoutMs} ms`);
         this.askFirst(sentinel);
         return primary;
       } catch (error) {
         failure = `${addressOf(sentinel)}: ${messageOf(error)}`;
       } finally {
-        visit.end();
+        attempt.end();
       }
     }
     throw unavailable(`no Sentinel names the primary (${failure})`);
@@ -46,9 +46,9 @@ export class Sentinels {
 
   /** Calls `listener` if, during `life`, a Sentinel announces a primary other than that one. */
   onSwitch(life: Lifetime, primary: RedisOptions, listener: () => void): void {
-    const follower = (address: string) => address === addressOf(primary) || listener();
-    this.followers.add(follower);
-    life.onEnd(() => this.followers.delete(follower));
+    const onAddress = (address: string) => address === addressOf(primary) || listener();
+    this.listeners.add(onAddress);
+    life.onEnd(() => this.listeners.delete(onAddress));
   }
 
   private async ask(sentinel: RedisOptions, life: Lifetime): Promise<RedisOptions> {
@@ -87,9 +87,9 @@ export class Sentinels {
 
   private async keepListening(sentinel: RedisOptions): Promise<void> {
     for (let failures = 0; !this.life.ended; failures++) {
-      const visit = this.life.child();
+      const attempt = this.life.child();
       try {
-        const connection = await this.open(sentinel, visit);
+        const connection = await this.open(sentinel, attempt);
         connection.onMessage((_, text) => this.hear(sentinel, text.toString()));
         await connection.send('subscribe', ['+switch-master']);
         failures = 0;
@@ -97,7 +97,7 @@ export class Sentinels {
       } catch {
         // Another Sentinel may tell, and the old primary ends the connections when it is demoted.
       }
-      visit.end();
+      attempt.end();
       await this.life.pause(reconnectDelay(failures));
     }
   }
@@ -111,7 +111,7 @@ export class Sentinels {
     // The others may not know yet.
     this.askFirst(sentinel);
     const address = addressOf(mapAddress(natMap, host, Number(port)));
-    for (const follower of this.followers) follower(address);
+    for (const onAddress of this.listeners) onAddress(address);
   }
 
   private open({ host, port, family }: RedisOptions, life: Lifetime): Promise<Connection> {

@@ -1,13 +1,11 @@
 import { KeyspaceError } from '../core/errors.js';
 import type { Lifetime } from '../core/lifetime.js';
+import { timings } from '../core/timings.js';
 import type { Connection } from './connection.js';
 import { waitOutWritePause } from './write-pause.js';
 
-/** After this, the commands that wait on a silent socket are given up, unless writes are paused. */
-const MAX_STALL_MS = 24_000;
 /** A server that wakes up answers its sockets in any order. */
 const GRACE_MS = 1000;
-const RETRY_MS = 250;
 
 /**
  * Tells a stalled server from a dead link, for a socket that has fallen silent. A stalled server
@@ -16,13 +14,13 @@ const RETRY_MS = 250;
  */
 export async function outwaitStall(
   connection: Connection,
-  silence: Lifetime,
+  untilNextByte: Lifetime,
   open: (life: Lifetime) => Promise<Connection>,
 ): Promise<void> {
   let isPaused = false;
   const answer = async () => {
-    while (!silence.ended) {
-      const attempt = silence.child();
+    while (!untilNextByte.ended) {
+      const attempt = untilNextByte.child();
       try {
         const fresh = await open(attempt);
         await fresh.ping();
@@ -30,10 +28,10 @@ export async function outwaitStall(
         isPaused = true;
         waitOutWritePause(fresh);
         await fresh.ping();
-        await silence.pause(GRACE_MS);
+        await untilNextByte.pause(GRACE_MS);
         return true;
       } catch {
-        await silence.pause(RETRY_MS);
+        await untilNextByte.pause(timings.retry);
       } finally {
         attempt.end();
       }
@@ -41,6 +39,6 @@ export async function outwaitStall(
     return false;
   };
   const answered = answer();
-  while (!(await silence.within(MAX_STALL_MS, answered)) && isPaused) isPaused = false;
-  if (!silence.ended) connection.close(new KeyspaceError('UNAVAILABLE', 'the link is dead'));
+  while (!(await untilNextByte.within(timings.stall, answered)) && isPaused) isPaused = false;
+  if (!untilNextByte.ended) connection.close(new KeyspaceError('UNAVAILABLE', 'the link is dead'));
 }

@@ -1,17 +1,16 @@
 import { EventEmitter } from 'node:events';
 import type { RedisOptions } from 'ioredis';
 import type { Bytes } from '../core/bytes.js';
-import { hasCode, KeyspaceError } from '../core/errors.js';
+import { hasCode, KeyspaceError, withReply } from '../core/errors.js';
 import type { Lifetime } from '../core/lifetime.js';
-import { Signal } from '../core/signal.js';
 import type { Status } from '../core/status.js';
+import { timings } from '../core/timings.js';
 import type { Connection } from './connection.js';
 import type { ConnectionSource } from './connection-source.js';
 import { Primary } from './primary.js';
 import { Sentinels } from './sentinels.js';
 import { SLOT_COUNT, slotOf, tagOf } from './slots.js';
 
-const RETRY_MS = 50;
 const MAX_REDIRECTS = 3;
 
 export type Commands<Result> = (connection: Connection, primary: Primary) => Promise<Result>;
@@ -24,13 +23,15 @@ interface TopologyEvents {
   grown: [Primary];
 }
 
-/** The set of primaries, and the way to the one that holds a slot. */
-export abstract class Topology extends EventEmitter<TopologyEvents> {
+/**
+ * The primaries, and the way to the one that holds a slot. This class itself has one: a standalone
+ * server, or whichever one Sentinel names when the connection is opened.
+ */
+export class Topology extends EventEmitter<TopologyEvents> {
   primaries: Primary[] = [];
   /** Why the primaries are not known. */
   problem: KeyspaceError | undefined;
   readonly isCluster: boolean;
-  private readonly connected = new Signal();
 
   constructor(
     readonly source: ConnectionSource,
@@ -39,10 +40,15 @@ export abstract class Topology extends EventEmitter<TopologyEvents> {
   ) {
     super();
     this.isCluster = source.cluster !== undefined;
-    this.on('connected', () => this.connected.notify());
+    if (this.isCluster) return;
+    const { sentinels, Connector } = source.options;
+    const finder = sentinels && !Connector ? new Sentinels(source, life) : undefined;
+    this.primaries = [this.createPrimary({}, '', finder)];
   }
 
-  abstract owner(slot: number): Primary | undefined;
+  owner(_slot: number): Primary | undefined {
+    return this.primaries[0];
+  }
 
   /** The moment of `performance.now()` since which the primary is known to have the slot, if it has. */
   ownedSince(_slot: number, _primary: Primary): number {
@@ -68,7 +74,9 @@ export abstract class Topology extends EventEmitter<TopologyEvents> {
   }
 
   /** The primary that a `MOVED` or `ASK` reply names, if it is known. */
-  protected abstract redirect(slot: number, reply: string): Primary | undefined;
+  protected redirect(_slot: number, _error: KeyspaceError): Primary | undefined {
+    return undefined;
+  }
 
   /**
    * Runs commands on the slot's primary. While they provably have not run, it tries again for
@@ -89,7 +97,7 @@ export abstract class Topology extends EventEmitter<TopologyEvents> {
         } catch (error) {
           if (!hasCode(error, 'UNAVAILABLE')) throw error;
           cause = primary.describe(error);
-          target = this.redirect(slot, error.message);
+          target = this.redirect(slot, error);
           if (target && ++redirects % MAX_REDIRECTS !== 0) continue;
         }
       }
@@ -97,9 +105,10 @@ export abstract class Topology extends EventEmitter<TopologyEvents> {
       if (this.life.ended) throw new KeyspaceError('UNAVAILABLE', 'The module has shut down');
       if (performance.now() >= giveUpAt || hasCode(cause, 'MISCONFIGURED')) {
         const code = hasCode(cause, 'MISCONFIGURED') ? 'MISCONFIGURED' : 'UNAVAILABLE';
-        throw new KeyspaceError(code, cause?.message ?? `No primary serves slot ${slot}`);
+        const message = cause?.message ?? `No primary serves slot ${slot}`;
+        throw withReply(new KeyspaceError(code, message), cause?.reply);
       }
-      await this.connected.wait(this.life, RETRY_MS);
+      await this.life.pause(timings.retry / 2);
     }
   }
 
@@ -110,23 +119,5 @@ export abstract class Topology extends EventEmitter<TopologyEvents> {
       sentinels,
       connected: (primary) => this.emit('connected', primary),
     });
-  }
-}
-
-/** A standalone server, or whichever one Sentinel names when the connection is opened. */
-export class SingleTopology extends Topology {
-  constructor(source: ConnectionSource, status: Status, life: Lifetime) {
-    super(source, status, life);
-    const { sentinels, Connector } = source.options;
-    const finder = sentinels && !Connector ? new Sentinels(source, life) : undefined;
-    this.primaries = [this.createPrimary({}, '', finder)];
-  }
-
-  owner(): Primary {
-    return this.primaries[0];
-  }
-
-  protected redirect(): undefined {
-    return undefined;
   }
 }

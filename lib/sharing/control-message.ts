@@ -6,7 +6,7 @@ const reportSchema = v.object({
   /** The id of the last message that the sender had heard. Positions count from that one. */
   after: v.string(),
   /** Names a line of leaders between whom no event went unheard. */
-  lineage: v.string(),
+  generation: v.string(),
   progress: v.object({
     since: v.number(),
     until: v.number(),

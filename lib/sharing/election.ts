@@ -29,7 +29,7 @@ export class Election {
   /** The last report that has counted. */
   private leader: { kind: Report['kind']; firstOpen: number } | undefined;
   /** By id, the positions of the last report and of all messages since. */
-  private readonly cuts = new Map<string, number>();
+  private readonly positions = new Map<string, number>();
   private lastId = '';
   private reportedAt = -Infinity;
   /** For how long a silent leader has been waited for, while the server answered. */
@@ -45,7 +45,7 @@ export class Election {
     private readonly channel: Channel,
     private readonly life: Lifetime,
     /** That of the last leader that this instance has known, on any connection. */
-    public lineage: string | undefined,
+    public generation: string | undefined,
   ) {}
 
   /** Resolves when it has left or its life has ended. Rejects if the server refuses its messages. */
@@ -86,12 +86,12 @@ export class Election {
       this.state = 'following';
       this.job.join(this.life);
     }
-    const cut = report && this.cuts.get(report.after);
+    const origin = report && this.positions.get(report.after);
     if (report) [this.reportedAt, this.waitedMs] = [performance.now(), 0];
-    if (report) this.cuts.clear();
-    this.cuts.set((this.lastId = id), this.job.position);
-    if (cut !== undefined && own) this.lead(report!, own.sentAt);
-    else if (cut !== undefined) this.follow(report!, cut);
+    if (report) this.positions.clear();
+    this.positions.set((this.lastId = id), this.job.position);
+    if (origin !== undefined && own) this.lead(report!, own.sentAt);
+    else if (origin !== undefined) this.follow(report!, origin);
     own?.heard.end();
     if (own) return;
     this.isAlone = false;
@@ -99,9 +99,9 @@ export class Election {
     if (this.state === 'leading') this.untilNextStep?.end();
   }
 
-  private lead({ kind, lineage }: Report, sentAt: number): void {
+  private lead({ kind, generation }: Report, sentAt: number): void {
     this.state = kind === 'resign' ? 'left' : 'leading';
-    this.lineage = lineage;
+    this.generation = generation;
     if (this.state === 'leading') this.renewLease(sentAt);
     else this.untilNextStep?.end();
   }
@@ -112,14 +112,14 @@ export class Election {
     else this.job.lead((this.term = { life: this.life.child(), leaseEnd }));
   }
 
-  private follow({ kind, lineage, progress: sent }: Report, cut: number): void {
+  private follow({ kind, generation, progress: sent }: Report, origin: number): void {
     if (this.state === 'leading') this.channel.setPresent(false).catch(() => undefined);
     this.term?.life.end();
-    const progress = shift(sent, cut);
-    this.job.follow(progress, lineage === this.lineage);
-    this.lineage = lineage;
+    const progress = shift(sent, origin);
+    this.job.follow(progress, generation === this.generation);
+    this.generation = generation;
     this.leader = { kind, firstOpen: progress.open[0]?.[0] ?? progress.until };
-    const isRelieved = kind === 'lead' && cut >= (this.leaving?.position ?? Infinity);
+    const isRelieved = kind === 'lead' && origin >= (this.leaving?.position ?? Infinity);
     this.state = isRelieved ? 'left' : 'following';
     if (isRelieved || kind === 'resign') this.untilNextStep?.end();
   }
@@ -139,7 +139,8 @@ export class Election {
     const { reportedAt, job } = this;
     const isVacant = this.leader?.kind === 'resign';
     // A question that the leader has left unanswered is a reason to look, too.
-    if (!isVacant && this.cuts.size === 1 && performance.now() - reportedAt < SILENCE_MS) return;
+    if (!isVacant && this.positions.size === 1 && performance.now() - reportedAt < SILENCE_MS)
+      return;
     const { members, leaders } = await this.channel.count();
     // One that may lack events lets the others go first, for two steps.
     const isComplete = !!this.leader && this.leader.firstOpen >= job.since;
@@ -155,7 +156,7 @@ export class Election {
   private async claim(isComplete: boolean): Promise<void> {
     // It counts only if nobody reports after this moment.
     const report = this.report(this.leaving ? 'leave' : 'lead');
-    if (!isComplete) report.lineage = createId();
+    if (!isComplete) report.generation = createId();
     await this.channel.setPresent(true);
     await this.say(report).finally(
       () => this.state === 'leading' || this.channel.setPresent(false),
@@ -163,8 +164,8 @@ export class Election {
   }
 
   private report(kind: Report['kind']): Report {
-    const progress = shift(this.job.progress(kind === 'resign'), -this.cuts.get(this.lastId)!);
-    return { kind, after: this.lastId, lineage: this.lineage ?? '', progress };
+    const progress = shift(this.job.progress(kind === 'resign'), -this.positions.get(this.lastId)!);
+    return { kind, after: this.lastId, generation: this.generation ?? '', progress };
   }
 
   /** Resolves once the message has come back. */

@@ -1,22 +1,21 @@
 import { type Bytes, toArgument, toText } from '../core/bytes.js';
-import { CONTROL_CHANNEL } from '../core/channels.js';
 import {
   asKeyspaceError,
   ignoreRefusal,
-  isOutOfMemory,
+  isReply,
   isTransient,
   KeyspaceError,
   show,
 } from '../core/errors.js';
 import type { Lifetime } from '../core/lifetime.js';
 import type { SetProblems } from '../core/status.js';
+import { timings } from '../core/timings.js';
+import { CONTROL_CHANNEL } from '../notifications/channels.js';
 import type { NodeSubscriber } from '../notifications/node-subscriber.js';
 import type { Argument } from '../redis/command.js';
 import type { Connection } from '../redis/connection.js';
 import { type Channel, Election } from './election.js';
 import type { Job } from './job.js';
-
-const RETRY_MS = 1000;
 
 /** One job on one primary, through all the connections to it. It stores nothing in Redis. */
 export class Membership {
@@ -69,7 +68,12 @@ export class Membership {
     while (!connection.life.ended && !this.isLeaving) {
       const life = (this.running = connection.life.child());
       const channel = this.channelOn(connection);
-      const election = (this.election = new Election(job, channel, life, this.election?.lineage));
+      const election = (this.election = new Election(
+        job,
+        channel,
+        life,
+        this.election?.generation,
+      ));
       // An instance that was alone has nobody to ask what became of its events.
       life.onEnd(() => election.isAlone && election.state === 'leading' && job.takeOver());
       try {
@@ -77,7 +81,7 @@ export class Membership {
         await election.run(joined);
       } catch (cause) {
         const error = asKeyspaceError(cause);
-        const isLasting = !isTransient(error) && !isOutOfMemory(error);
+        const isLasting = !isTransient(error) && !isReply(error, 'OOM');
         if (!job.handler && !isTransient(error) && error.code !== 'INTERNAL') {
           // The job may be repeated, so it is done here, whoever else does it.
           job.lead({ life: connection.life.child(), leaseEnd: Infinity });
@@ -88,7 +92,7 @@ export class Membership {
       } finally {
         life.end();
       }
-      await connection.life.pause(RETRY_MS);
+      await connection.life.pause(timings.patience);
     }
   }
 

@@ -2,7 +2,7 @@ import type { SharedHandler } from '../core/dispatch.js';
 import { matchEvent } from '../core/interest.js';
 import type { Lifetime } from '../core/lifetime.js';
 import type { EventStore, MemoryBudget } from '../core/memory-budget.js';
-import type { Message } from '../core/messages.js';
+import type { Message } from '../core/message.js';
 import type { Status } from '../core/status.js';
 import { digestOf, type Job, type Progress, type Term } from './job.js';
 

@@ -1,5 +1,5 @@
 import { type Bytes, toBytes } from '../core/bytes.js';
-import type { DurableHandler, GroupAdmin } from '../core/durable.js';
+import type { DurableHandler } from '../core/durable.js';
 import type { KeyspaceGap, ValueBuffer } from '../core/events.js';
 import { Lifetime } from '../core/lifetime.js';
 import { Admin } from '../durable/groups/admin.js';
@@ -13,10 +13,11 @@ import { MemoryStore } from './memory-store.js';
 export class MemoryEngine implements Engine {
   phase: 'booting' | 'running' | 'stopped' = 'booting';
   readonly keys: MemoryStore;
-  readonly groups: GroupAdmin;
+  readonly groups: Admin;
   private readonly life = new Lifetime();
   private readonly intake = this.life.child();
   private readonly ownPrefix: Bytes;
+  private readonly db: number;
   private workers: Worker[] = [];
 
   constructor(
@@ -25,6 +26,7 @@ export class MemoryEngine implements Engine {
     otherGroups: readonly Definition[],
   ) {
     this.ownPrefix = toBytes(context.options.prefix);
+    this.db = context.options.source.db;
     this.keys = new MemoryStore(clock, this.ownPrefix, (type, key) => this.emit(type, key));
     this.groups = new Admin(this.keys);
     for (const group of [...context.durableHandlers().map(definitionOf), ...otherGroups]) {
@@ -33,8 +35,8 @@ export class MemoryEngine implements Engine {
   }
 
   async start(durable: readonly DurableHandler[]): Promise<void> {
-    const { keys: store, life, intake } = this;
-    const { status, db, options } = this.context;
+    const { keys: store, life, intake, db } = this;
+    const { status, options } = this.context;
     this.phase = 'running';
     status.addNode({ address: 'memory', unverified: '' }, life);
     for (const handler of durable) store.register(definitionOf(handler));
@@ -46,12 +48,12 @@ export class MemoryEngine implements Engine {
     this.gap({ reason: 'startup', from: new Date(0), to: new Date() });
   }
 
-  expire(key: Bytes, value?: ValueBuffer, db = this.context.db): void {
-    if (db === this.context.db) this.keys.expire(key, value);
+  expire(key: Bytes, value?: ValueBuffer, db = this.db): void {
+    if (db === this.db) this.keys.expire(key, value);
     else this.emit('expired', key, db);
   }
 
-  emit(type: string, key: Bytes, db = this.context.db, fields?: string[]): void {
+  emit(type: string, key: Bytes, db = this.db, fields?: string[]): void {
     const { dispatch } = this.context;
     if (!this.isListening || key.startsWith(this.ownPrefix)) return;
     dispatch.event(db, type, key, fields);

@@ -1,9 +1,9 @@
 import { type Bytes, toText } from '../core/bytes.js';
 import type { DurableHandler, EntryQuery, GroupStats, KeyWrite } from '../core/durable.js';
 import type { ValueBuffer } from '../core/events.js';
-import { badCursor, groupInUse, noGroupMatches } from '../core/group-errors.js';
 import type { Lifetime } from '../core/lifetime.js';
 import { byPlace, placeOf } from '../durable/entry-order.js';
+import { badCursor, groupInUse, noGroupMatches } from '../durable/group-errors.js';
 import { type Definition, Definitions } from '../durable/groups/definitions.js';
 import type { Consumer, Selection, SteerAction, Store, WorkQueue } from '../durable/store.js';
 import type { ManualClock } from './manual-clock.js';

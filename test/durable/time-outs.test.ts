@@ -1,4 +1,4 @@
-import { hurry } from '../support/hurry.js';
+import { useTimings } from '../support/timings.js';
 import { RedisServer, serverVersion, until } from '../support/index.js';
 import {
   bringForward,
@@ -55,8 +55,7 @@ it('ends each call at writeTimeoutMs in a stall, and says whether it may have ru
 
   it('is no dead link however long it lasts, and what fell due in it comes once', async () => {
     // A socket is silent after 0.6 s, and a stall is given up 1.5 s later.
-    hurry('setInterval', 2000, 200);
-    hurry('setTimeout', 24_000, 1500);
+    useTimings({ heartbeat: 200, stall: 1500 });
     const server = await RedisServer.start();
     const shop = await startShop(server);
     await place(shop, ORDERS, LATER);

@@ -10,7 +10,8 @@ const CAPACITY = 20;
 
 async function startTimer(server) {
   const primary = await connectPrimary(server);
-  const timer = new ExpiryTimer(primary, {
+  const subscriber = { primary, scanner: primary.scanner, hearsDeadlines: true };
+  const timer = new ExpiryTimer(subscriber, {
     db: 0,
     patterns: [new Pattern('order:*')],
     namespace: new Namespace('', 'keyspace:'),
@@ -18,7 +19,7 @@ async function startTimer(server) {
     budget: new MemoryBudget(Infinity),
     capacity: () => CAPACITY * 170,
   });
-  void timer.run(primary.life, true);
+  void timer.run(primary.life);
   await until(() => !timer.isScanning);
   return timer;
 }

@@ -1,6 +1,6 @@
 import { Namespace } from '../../lib/core/namespace.js';
 import { Pattern } from '../../lib/core/pattern.js';
-import { FIRST_SCAN, REPEATED_SCAN } from '../../lib/redis/scanner.js';
+import { FIRST_SCAN, REPEATED_SCAN } from '../../lib/notifications/scanner.js';
 import { fillKeys, RedisServer } from '../support/index.js';
 import { callsOf } from '../support/lazy-server.js';
 import { connectPrimary } from './primary.js';

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { describe, expect, it } from '@jest/globals';
 import { OnHashFieldExpired, OnKeyExpired } from '../../lib/index.js';
 import { recorder, startApp } from '../support/app.js';
-import { hurry } from '../support/hurry.js';
+import { useTimings } from '../support/timings.js';
 import {
   caughtUp,
   certificates,
@@ -108,7 +108,7 @@ it('connects by a URL with TLS options, under the name that they give', async ()
 });
 
 it('finds that notifications were turned off where CONFIG is refused', async () => {
-  hurry('setTimeout', 5000, 20);
+  useTimings({ check: 20 });
   const server = await startServer('KEA');
   const handler = orders();
   const connection = await asUser(server, '~* &* +@all -config');

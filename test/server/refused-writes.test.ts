@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { describe, expect, it } from '@jest/globals';
 import { connectPrimary } from '../on-time/primary.js';
 import { compileApp, startApp } from '../support/app.js';
-import { hurry } from '../support/hurry.js';
+import { useTimings } from '../support/timings.js';
 import { serverVersion, until } from '../support/index.js';
 import {
   bootError,
@@ -55,7 +55,7 @@ describe.each(FAULTS)('a server that answers %s', (reply, fault) => {
   });
 
   it('makes an app with a group `down`, and holds its writes until it passes', async () => {
-    hurry('setTimeout', 5000, 100);
+    useTimings({ check: 100 });
     const server = await startServer();
     const handler = durableOrders();
     const app = await startApp({ connection: server.url }, [handler]);

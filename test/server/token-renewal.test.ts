@@ -1,5 +1,5 @@
 import { startApp } from '../support/app.js';
-import { hurry } from '../support/hurry.js';
+import { useTimings } from '../support/timings.js';
 import { RedisServer, until } from '../support/index.js';
 import { asUser, expectExpiry, orders } from './helpers.js';
 
@@ -13,7 +13,7 @@ it.each([
 ])(
   'a renewal that %s is logged once, while the old token still serves',
   async (_, renew, cause) => {
-    hurry('setInterval', 60_000, 50);
+    useTimings({ renewal: 50 });
     const server = await RedisServer.start();
     const { password, ...connection } = await asUser(server, '~* &* +@all');
     let renewals = 0;

@@ -1,7 +1,7 @@
 import { describe, expect, it, jest } from '@jest/globals';
 import { OnKeyDeleted, OnKeyEvent, OnKeyExpired } from '../../lib/index.js';
 import { Clock } from '../../lib/redis/clock.js';
-import { Scanner } from '../../lib/redis/scanner.js';
+import { Scanner } from '../../lib/notifications/scanner.js';
 import { Election } from '../../lib/sharing/election.js';
 import { recorder, startApp } from '../support/app.js';
 import { caughtUp, onCleanup, RedisServer, serverVersion, until } from '../support/index.js';

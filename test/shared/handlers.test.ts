@@ -1,6 +1,6 @@
 import { OnKeyChanged, OnKeyEvent, OnKeyEvicted, OnKeyExpired, OnKeySet } from '../../lib/index.js';
 import { recorder, startApp } from '../support/app.js';
-import { hurry } from '../support/hurry.js';
+import { useTimings } from '../support/timings.js';
 import {
   ALL_CHANNELS,
   fillKeys,
@@ -142,7 +142,7 @@ test('after a call that never ends, a successor redoes only the events of that k
 });
 
 test('the time in which an instance may not publish is a gap', async () => {
-  hurry('setTimeout', 1000, 50);
+  useTimings({ patience: 50 });
   const user = (...rules) => server.call('ACL', 'SETUSER', 'talker', ...rules);
   await user('on', '>pw', '~*', ...ALL_CHANNELS, '+@all');
   const connection = { ...server.connection, username: 'talker', password: 'pw' };
@@ -313,8 +313,7 @@ test('under KeyspaceTester a shared handler is called once', async () => {
 });
 
 test('a new token moves the instances to new sockets, and each event still has one call', async () => {
-  hurry('setInterval', 60_000, 50);
-  hurry('setTimeout', 5000, 50);
+  useTimings({ renewal: 50, check: 50 });
   const allow = (name) =>
     server.call('ACL', 'SETUSER', name, 'on', '>pw', '~*', ...ALL_CHANNELS, '+@all');
   let username = 'token-1';

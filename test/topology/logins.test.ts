@@ -1,6 +1,6 @@
 import { OnKeySet } from '../../lib/index.js';
 import { recorder, startApp } from '../support/app.js';
-import { hurry } from '../support/hurry.js';
+import { useTimings } from '../support/timings.js';
 import {
   ALL_CHANNELS,
   RedisCluster,
@@ -95,8 +95,7 @@ test.each([
 test.each(['a URL', 'Sentinel', 'seeds'])(
   'credentials renew every open socket of %s, and no event is missed or repeated',
   async (name) => {
-    hurry('setInterval', 60_000, 50);
-    hurry('setTimeout', 5000, 50);
+    useTimings({ renewal: 50, check: 50 });
     const { site, nodes, connect } = sites[name];
     let user = 'token-0';
     await allow(nodes, user, user);
@@ -139,7 +138,7 @@ test.each(['a URL', 'Sentinel', 'seeds'])(
 test('credentials that fail or hang are asked again, and a wrong result is named but not shown', async () => {
   const { site, nodes } = sites.options;
   await allow(nodes, 'token');
-  hurry('setTimeout', 30_000, 50);
+  useTimings({ credentials: 50 });
   let calls = 0;
   const credentials = () => {
     if (++calls < 3) throw new Error('The token service is down');

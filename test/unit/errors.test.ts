@@ -1,6 +1,6 @@
 import { inspect } from 'node:util';
 import { about, asKeyspaceError, isTransient, messageOf } from '../../lib/core/errors.js';
-import { checkSupported } from '../../lib/core/server-version.js';
+import { checkSupported } from '../../lib/redis/server-version.js';
 import { translate } from '../../lib/redis/replies.js';
 
 const reply = (message) => Object.assign(new Error(message), { name: 'ReplyError' });

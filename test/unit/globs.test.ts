@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { coveringGlob, disjointPrefixes, escapeGlob } from '../../lib/core/globs.js';
+import { coveringGlob, disjointPrefixes, escapeGlob } from '../../lib/notifications/globs.js';
 import { Pattern } from '../../lib/core/pattern.js';
 
 const prefixOf = (units, minLength) =>

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { EVENT_TYPES } from '../../lib/core/event-types.js';
-import { parseMessage } from '../../lib/core/messages.js';
+import { parseMessage } from '../../lib/notifications/parse.js';
 
 const parse = (channel, payload) =>
   parseMessage(Buffer.from(channel, 'latin1'), Buffer.from(payload, 'latin1'));

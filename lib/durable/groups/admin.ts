@@ -3,19 +3,18 @@ import type {
   DeadLetter,
   DeadLetterPage,
   EntryQuery,
-  GroupAdmin,
   GroupStats,
   ListedEntry,
   OnProgress,
 } from '../../core/durable.js';
 import { show } from '../../core/errors.js';
-import { badCursor, noSuchGroup } from '../../core/group-errors.js';
 import { invalid } from '../../core/validation.js';
-import { textOfValue } from '../../core/values.js';
+import { badCursor, noSuchGroup } from '../group-errors.js';
 import { type ListedWork, POSTPONED, type Store } from '../store.js';
+import { textOfValue } from '../values.js';
 
 /** Looks into and steers groups, whichever app they belong to. */
-export class Admin implements GroupAdmin {
+export class Admin {
   constructor(private readonly store: Store) {}
 
   async list(): Promise<string[]> {

@@ -1,7 +1,7 @@
 import { chunksOf } from '../../core/batcher.js';
 import { type Bytes, toArgument } from '../../core/bytes.js';
 import type { Lifetime } from '../../core/lifetime.js';
-import { Signal } from '../../core/signal.js';
+import { timings } from '../../core/timings.js';
 import { runScript } from './bucket-scripts.js';
 import { PARTS } from './keys.js';
 import type { Ledger } from './ledger.js';
@@ -9,7 +9,7 @@ import { membersOf } from './ranges.js';
 import { AUDIT, MEND, RECOUNT } from './scripts.js';
 
 /** A Cluster has 16,384 buckets, so its audit is rarer. */
-const AUDIT_MS = { single: 5000, spread: 600_000 };
+const SPREAD_AUDIT_MS = 600_000;
 const WAVE = 256;
 const REST_MS = 25;
 const PAGE_SIZE = 128;
@@ -22,7 +22,7 @@ export class Audit {
   private auditedAt = -Infinity;
   /** Buckets in which a script has met a breach. There may be more. */
   private readonly suspects = new Set<number>();
-  private readonly requested = new Signal();
+  private untilNextRound: Lifetime | undefined;
 
   constructor(private readonly ledger: Ledger) {}
 
@@ -30,13 +30,13 @@ export class Audit {
   request(bucket?: number): void {
     if (bucket === undefined) this.auditedAt = -Infinity;
     else this.suspects.add(bucket);
-    this.requested.notify();
+    this.untilNextRound?.end();
   }
 
   /** Audits those groups for as long as `life` lasts. */
   async run(groups: string[], life: Lifetime): Promise<void> {
     const { ledger } = this;
-    const intervalMs = AUDIT_MS[ledger.keys.isSpread ? 'spread' : 'single'];
+    const intervalMs = ledger.keys.isSpread ? SPREAD_AUDIT_MS : timings.check;
     const timeLeft = () => this.auditedAt + intervalMs - performance.now();
     while (!life.ended) {
       try {
@@ -48,10 +48,12 @@ export class Audit {
         if (timeLeft() <= 0) await this.checkAll(groups, life);
       } catch (error) {
         ledger.failed(error);
-        await life.pause(AUDIT_MS.single / 5);
+        await life.pause(timings.patience);
       }
       await life.pause(REST_MS);
-      if (this.suspects.size === 0) await this.requested.wait(life, timeLeft());
+      const pause = (this.untilNextRound = life.child());
+      if (this.suspects.size === 0) await pause.pause(timeLeft());
+      pause.end();
     }
   }
 

@@ -2,7 +2,7 @@ import { chunksOf, groupBy } from '../../core/batcher.js';
 import type { Bytes } from '../../core/bytes.js';
 import { hasCode } from '../../core/errors.js';
 import type { Argument } from '../../redis/command.js';
-import type { Connection } from '../../redis/connection.js';
+import type { Send } from './buckets.js';
 import type { Ledger } from './ledger.js';
 import { createNonce } from './records.js';
 import type { BucketScript } from './scripts.js';
@@ -23,12 +23,6 @@ export interface BucketCall {
   /** Without it, the script is background work, which does not wait for a connection. */
   send?: Send;
 }
-
-/** Gets the script to Redis. `run` sends it on a connection, and calls `sent` each time it does. */
-export type Send = <Reply>(
-  bucket: number,
-  run: (connection: Connection, sent?: () => void) => Promise<Reply>,
-) => Promise<Reply>;
 
 /**
  * Runs a script on a bucket, and takes note of what it reports: the groups' sizes, breaches of the

@@ -1,10 +1,9 @@
 import { chunksOf } from '../../core/batcher.js';
 import { asUnsent, KeyspaceError } from '../../core/errors.js';
-import { MAX_TIMER_MS } from '../../core/validation.js';
+import { MAX_TIMER_MS } from '../../core/timings.js';
 import type { Connection } from '../../redis/connection.js';
 import type { Primary } from '../../redis/primary.js';
 import type { Topology } from '../../redis/topology.js';
-import type { Send } from './bucket-scripts.js';
 import type { Keys } from './keys.js';
 import { Replication } from './replication.js';
 import type { Servers } from './servers.js';
@@ -14,6 +13,12 @@ const BUCKETS_AT_ONCE = 256;
 export const GRACE_MS = 100;
 
 type TimeoutCode = 'UNAVAILABLE' | 'OUTCOME_UNKNOWN';
+
+/** Gets the script to Redis. `run` sends it on a connection, and calls `sent` each time it does. */
+export type Send = <Reply>(
+  bucket: number,
+  run: (connection: Connection, sent?: () => void) => Promise<Reply>,
+) => Promise<Reply>;
 
 export interface BucketSettings {
   waitForReplicas: boolean;
@@ -79,9 +84,9 @@ export class Buckets {
       (each) =>
         servers.evictsByUse(each) && targets.some(({ bucket }) => topology.owner(bucket) === each),
     );
-    for (const primary of primaries) primary.countUses(true);
+    for (const primary of primaries) primary.setNoTouch(false);
     const result = send();
-    for (const primary of primaries) primary.countUses(false);
+    for (const primary of primaries) primary.setNoTouch(true);
     return result;
   }
 

@@ -1,17 +1,22 @@
 import { toArgument } from '../../core/bytes.js';
 import { inFreshContext } from '../../core/context.js';
-import { ledgerFull } from '../../core/group-errors.js';
 import type { SetProblems } from '../../core/status.js';
+import { timings } from '../../core/timings.js';
+import type { Connection } from '../../redis/connection.js';
 import type { Primary } from '../../redis/primary.js';
-import { forEachBucket } from './buckets.js';
-import type { Ledger } from './ledger.js';
-import { readUsedMemory } from './servers.js';
+import type { Topology } from '../../redis/topology.js';
+import { ledgerFull } from '../group-errors.js';
+import type { BucketIndex } from './bucket-index.js';
+import { type Buckets, forEachBucket } from './buckets.js';
+import type { Keys } from './keys.js';
+import type { Registry } from './registry.js';
+import { readUsedMemory, type Servers } from './servers.js';
 
 const DEFAULT_SHARE = 0.25;
 /** Greater than any size, yet exact in Lua. */
 const NO_LIMIT = 9e15;
+const TOMBSTONE_BYTES = 120;
 const MEMORY_TRUSTED_MS = 100;
-const SIZES_TRUSTED_MS = 1000;
 /** Other instances fill and drain buckets unseen, so all are read again after this much growth. */
 const DRIFT_SHARE = 1 / 8;
 
@@ -33,6 +38,20 @@ const SMALL_GROUP = { size: 0.02, memory: 0.93 };
 
 export type Level = keyof typeof LEVELS;
 
+interface BudgetContext {
+  topology: Topology;
+  keys: Keys;
+  buckets: Buckets;
+  servers: Servers;
+  registry: Registry;
+  index: BucketIndex;
+}
+
+interface Size {
+  entries: number;
+  tombstones: number;
+}
+
 interface Usage {
   total: number;
   byGroup: Map<string, number>;
@@ -40,22 +59,20 @@ interface Usage {
 
 /** How much of each primary the ledger takes, from the sizes that buckets last reported. */
 export class Budget {
-  private readonly sizes = new Map<string, Map<number, number>>();
+  /** By group and bucket. Scripts report only the entries' size, and a reading that of the tombstones too. */
+  private readonly sizes = new Map<string, Map<number, Size>>();
   private usages = new Map<Primary | undefined, Usage>();
   /** The server's memory in use, and the ledger's size at that moment. */
   private readonly memories = new WeakMap<Primary, { used: number; ledger: number; at: number }>();
-  /** Per primary, the ledger's least size since all sizes were read. */
-  private readonly lows = new WeakMap<Primary, number>();
+  /** Per primary, what this process has added since all sizes were read. */
+  private added = new WeakMap<Primary, number>();
   private reading: Promise<unknown> | undefined;
   private readAt = -Infinity;
 
   private readonly setProblems: SetProblems;
 
   constructor(
-    private readonly ledger: Pick<
-      Ledger,
-      'topology' | 'keys' | 'buckets' | 'servers' | 'registry' | 'index'
-    >,
+    private readonly ledger: BudgetContext,
     private readonly fixedLimit: number | undefined,
   ) {
     this.setProblems = ledger.topology.status.source('degraded');
@@ -63,7 +80,7 @@ export class Budget {
 
   /** Whether the sizes are recent enough to refuse a write by. */
   get isFresh(): boolean {
-    return performance.now() - this.readAt < SIZES_TRUSTED_MS;
+    return performance.now() - this.readAt < timings.patience;
   }
 
   limitOf(primary: Primary | undefined): number {
@@ -122,28 +139,30 @@ export class Budget {
     if (primaries.every((primary) => this.limitOf(primary) === NO_LIMIT)) return;
     this.reading ??= inFreshContext(() => this.readSizes()).finally(() => {
       this.reading = undefined;
-      for (const primary of primaries) this.lows.set(primary, this.usageOf(primary).total);
+      this.added = new WeakMap();
     });
-    await life.within(SIZES_TRUSTED_MS, this.reading).finally(() => {
+    await life.within(timings.patience, this.reading).finally(() => {
       this.readAt = performance.now();
     });
   }
 
-  record(group: string, bucket: number, size: number): void {
+  record(group: string, bucket: number, entries: number, tombstones?: number): void {
     let sizes = this.sizes.get(group);
-    if (!sizes) this.sizes.set(group, (sizes = new Map<number, number>()));
-    const growth = size - (sizes.get(bucket) ?? 0);
+    if (!sizes) this.sizes.set(group, (sizes = new Map<number, Size>()));
+    const old = sizes.get(bucket);
+    const size = { entries, tombstones: tombstones ?? old?.tombstones ?? 0 };
+    const growth = bytesOf(size) - (old ? bytesOf(old) : 0);
     if (growth === 0) return;
-    if (size > 0) sizes.set(bucket, size);
+    if (bytesOf(size) > 0) sizes.set(bucket, size);
     else sizes.delete(bucket);
     const owner = this.ledger.topology.owner(bucket);
     const left = this.roomLeft(group, owner, 1);
     this.add(group, owner, growth);
     if (left <= 0 !== left - growth <= 0) this.reportFull();
-    if (!owner || !this.ledger.keys.isSpread || this.reading) return;
-    const [{ total }, low] = [this.usageOf(owner), this.lows.get(owner) ?? 0];
-    if (total < low) this.lows.set(owner, total);
-    else if (total - low > this.limitOf(owner) * DRIFT_SHARE) this.refresh().catch(() => undefined);
+    if (!owner || growth < 0 || this.reading) return;
+    const added = (this.added.get(owner) ?? 0) + growth;
+    this.added.set(owner, added);
+    if (added > this.limitOf(owner) * DRIFT_SHARE) this.refresh().catch(() => undefined);
   }
 
   /** Adds up afresh, since slots change their primary, groups are removed and others make room. */
@@ -153,7 +172,7 @@ export class Budget {
       if (!this.ledger.registry.definitions.groups.includes(group)) this.sizes.delete(group);
       else
         for (const [bucket, size] of sizes)
-          this.add(group, this.ledger.topology.owner(bucket), size);
+          this.add(group, this.ledger.topology.owner(bucket), bytesOf(size));
     }
     // A Cluster's many buckets are read only when needed. An audit reads their sizes too.
     const isUnknown = this.readAt === -Infinity && !isAudited;
@@ -176,12 +195,16 @@ export class Budget {
       const known = this.sizes.get(group)?.keys() ?? [];
       const holders = new Set([...(await index.list(group, 0)).keys(), ...known]);
       await forEachBucket([...holders], async (bucket) => {
-        const args = [keys.part(bucket, group, 'records'), toArgument(keys.base(bucket))];
-        this.record(
-          group,
-          bucket,
-          Number(await buckets.read(bucket, (to) => to.send('hget', args), 0)),
-        );
+        const read = (to: Connection) =>
+          Promise.all([
+            to.send('hget', [keys.part(bucket, group, 'records'), toArgument(keys.base(bucket))]),
+            // A reminder that has fired is there too, but has a record that is weighed.
+            registry.beforeMsOf(group) > 0
+              ? 0
+              : to.send<number>('zcard', [keys.part(bucket, group, 'fired')]),
+          ]);
+        const [entries, tombstones] = await buckets.read(bucket, read, 0);
+        this.record(group, bucket, Number(entries), tombstones * TOMBSTONE_BYTES);
       });
     }
   }
@@ -202,7 +225,7 @@ export class Budget {
   /** A single bucket's size may have changed since, so its script gets the size to stop at. */
   private format(group: string, bucket: number, left: number): string {
     if (this.ledger.keys.isSpread) return `+${Math.max(left, 0)}`;
-    return String(Math.min((this.sizes.get(group)?.get(bucket) ?? 0) + left, NO_LIMIT));
+    return String(Math.min((this.sizes.get(group)?.get(bucket)?.entries ?? 0) + left, NO_LIMIT));
   }
 
   private add(group: string, primary: Primary | undefined, bytes: number): void {
@@ -216,4 +239,8 @@ export class Budget {
     if (!usage) this.usages.set(primary, (usage = { total: 0, byGroup: new Map() }));
     return usage;
   }
+}
+
+function bytesOf({ entries, tombstones }: Size): number {
+  return entries + tombstones;
 }

@@ -2,11 +2,10 @@ import { type Bytes, toArgument, toBytes, toText } from '../../core/bytes.js';
 import type { DurableHandler } from '../../core/durable.js';
 import { about, hasCode, show } from '../../core/errors.js';
 import { type Consumer, HOLD_MS } from '../store.js';
-import type { Watcher } from '../watch/watcher.js';
 import { mendMembers } from './audit.js';
 import { timeOf } from './bucket-index.js';
 import { isolate, runScript } from './bucket-scripts.js';
-import type { Ledger } from './ledger.js';
+import type { ClaimWatcher, Ledger } from './ledger.js';
 import { decodeEntry, type StoredWork } from './records.js';
 import { CLAIM, type Claimed, REMIND, TIDY } from './scripts.js';
 import type { Settlements } from './settlements.js';
@@ -86,7 +85,7 @@ export class Claims {
     return timeOf(after);
   }
 
-  private watcherOf(bucket: number): Watcher | undefined {
+  private watcherOf(bucket: number): ClaimWatcher | undefined {
     return this.ledger.watcherOf(this.handler.group, bucket);
   }
 

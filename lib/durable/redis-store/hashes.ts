@@ -1,6 +1,6 @@
 import { type Bytes, toBytes } from '../../core/bytes.js';
 import { MAX_VALUE_BYTES } from '../../core/durable.js';
-import { hasCode } from '../../core/errors.js';
+import { isReply } from '../../core/errors.js';
 import type { ValueBuffer } from '../../core/events.js';
 import type { Ledger } from './ledger.js';
 
@@ -29,7 +29,7 @@ export async function readLargeHash(
         timeoutMs,
       )
       .catch((error: unknown) => {
-        if (!hasCode(error, 'REFUSED') || !error.message.startsWith('WRONGTYPE')) throw error;
+        if (!isReply(error, 'WRONGTYPE')) throw error;
       });
     if (!reply) return { value: undefined, bytes };
     const [next, page] = reply;

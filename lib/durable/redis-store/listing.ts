@@ -1,7 +1,7 @@
 import { type Bytes, toArgument, toBytes } from '../../core/bytes.js';
 import type { EntryQuery, EntryState } from '../../core/durable.js';
-import { badCursor } from '../../core/group-errors.js';
 import { byPlace } from '../entry-order.js';
+import { badCursor } from '../group-errors.js';
 import type { ListedWork } from '../store.js';
 import { runForEach } from './bucket-scripts.js';
 import type { Keys } from './keys.js';

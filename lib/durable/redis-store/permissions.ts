@@ -1,4 +1,6 @@
-import { hasCode, KeyspaceError } from '../../core/errors.js';
+import { toArgument } from '../../core/bytes.js';
+import { hasCode, isReply, KeyspaceError, messageOf } from '../../core/errors.js';
+import type { Connection } from '../../redis/connection.js';
 import type { Ledger } from './ledger.js';
 
 /**
@@ -15,8 +17,16 @@ const TRIALS = {
   pexpiretime: [],
 };
 
-/** Throws, with the fix, if the ACL lacks any of them. */
+/** Throws, with the fix, if the ACL lacks any of them, or the server cannot run the scripts. */
 export async function checkPermissions({ keys, buckets }: Ledger, timeoutMs: number) {
+  // A proxy may hide a Cluster, which shows in a script with keys of two slots.
+  const pair = ['a', 'b'].map((name) => toArgument(keys.namespace.own + name));
+  const trySlots = (to: Connection) => to.send('eval', ['return 0', 2, ...pair]);
+  await (keys.isCluster ? undefined : buckets.read(0, trySlots, timeoutMs))?.catch(
+    (error: unknown) => {
+      if (isReply(error, 'CROSSSLOT')) throw new KeyspaceError('MISCONFIGURED', messageOf(error));
+    },
+  );
   const key = keys.part(keys.registrySlot, 'none', 'index');
   const missing: string[] = [];
   const trials = Object.entries(TRIALS).map(async ([command, args]) => {

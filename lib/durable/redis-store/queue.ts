@@ -140,7 +140,7 @@ export class RedisQueue implements WorkQueue {
     const check = async () => {
       await Promise.all([
         this.ledger.registry.renew(REGISTRY_AGE_MS),
-        this.ledger.watcherOf(this.handler.group, home)?.informed,
+        this.ledger.watcherOf(this.handler.group, home)?.readyToClaim(),
       ]);
       return this.isOpen;
     };

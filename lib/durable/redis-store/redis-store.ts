@@ -8,15 +8,15 @@ import type {
   OnProgress,
 } from '../../core/durable.js';
 import { about, show } from '../../core/errors.js';
-import { noGroupMatches, noGroups } from '../../core/group-errors.js';
 import type { Lifetime } from '../../core/lifetime.js';
 import type { Namespace } from '../../core/namespace.js';
 import type { Topology } from '../../redis/topology.js';
+import { noGroupMatches, noGroups } from '../group-errors.js';
 import type { Consumer, Selection, SteerAction, Store, WorkQueue } from '../store.js';
 import { Audit } from './audit.js';
 import { singleBucket, type WakeAt } from './bucket-index.js';
-import { runScript, type Send } from './bucket-scripts.js';
-import { Buckets, type BucketSettings } from './buckets.js';
+import { runScript } from './bucket-scripts.js';
+import { Buckets, type BucketSettings, type Send } from './buckets.js';
 import { Budget } from './budget.js';
 import { readLargeHash } from './hashes.js';
 import { Keys } from './keys.js';
@@ -36,7 +36,7 @@ import { removeGroup, scoresOf, steer } from './steering.js';
 import { Writer } from './writer.js';
 
 export interface RedisStoreSettings extends BucketSettings, RegistrationSettings {
-  budgetBytes: number | undefined;
+  ledgerBudgetBytes?: number;
   /** If not, a ledger of the old format is refused. */
   mayMigrate: boolean;
   watcherOf: Ledger['watcherOf'];
@@ -80,7 +80,7 @@ export class RedisStore implements Store {
       ...shared,
       index,
       watcherOf: settings.watcherOf,
-      budget: new Budget({ ...shared, index }, settings.budgetBytes),
+      budget: new Budget({ ...shared, index }, settings.ledgerBudgetBytes),
       bring: (...what) => (this.migration.isUnderWay ? this.migration.bring(...what) : undefined),
       breached: (groups, bucket) => {
         status.warnOnce(

@@ -3,6 +3,7 @@ import {
   asKeyspaceError,
   hasCode,
   ignoreOutage,
+  isReply,
   isTransient,
   KeyspaceError,
   refusesWrites,
@@ -10,17 +11,15 @@ import {
 } from '../../core/errors.js';
 import type { Lifetime } from '../../core/lifetime.js';
 import type { SetProblems } from '../../core/status.js';
+import { timings } from '../../core/timings.js';
 import type { Ledger } from './ledger.js';
 import { checkLayout } from './migration/layout.js';
 import type { Migration } from './migration/migration.js';
 import { checkPermissions } from './permissions.js';
 import { UNMATCHED } from './records.js';
-import { ANSWER_MS, storageWarnings } from './servers.js';
+import { storageWarnings } from './servers.js';
 import { findUnattended } from './stats.js';
 import { steer } from './steering.js';
-
-const BEAT_MS = 5000;
-const RETRY_MS = 250;
 
 export interface RegistrationSettings {
   /** The app's durable handlers: the same array until one is added. */
@@ -96,7 +95,9 @@ export class Registration {
     if (this.isLaidOut) return;
     const checked = checkLayout(this.ledger).catch(ignoreOutage);
     const { life, primaries } = this.ledger.topology;
-    await (primaries.some(({ problem }) => problem) ? life.within(ANSWER_MS, checked) : checked);
+    await (primaries.some(({ problem }) => problem)
+      ? life.within(timings.patience, checked)
+      : checked);
     this.isLaidOut = true;
   }
 
@@ -106,7 +107,7 @@ export class Registration {
    */
   noteFailure(cause: unknown): void {
     const error = asKeyspaceError(cause);
-    const isMoving = /\b(TRYAGAIN|ASK) /.test(error.message);
+    const isMoving = isReply(error, 'TRYAGAIN', 'ASK');
     if (isTransient(error) && !isMoving) return;
     this.failures.recent = error;
     if (!isMoving) this.setFailure(error);
@@ -134,7 +135,7 @@ export class Registration {
       this.report(isUser ? failure : undefined);
       if (!this.failures.recent) this.setFailure();
       this.failures = { earlier: this.failures.recent };
-      await wait.pause(isUser && isTransient(failure) ? RETRY_MS : BEAT_MS);
+      await wait.pause(isUser && isTransient(failure) ? timings.retry : timings.check);
       wait.end();
     }
   }
@@ -194,8 +195,7 @@ export class Registration {
   private report(failure?: KeyspaceError): void {
     const { registry, topology } = this.ledger;
     const cannotWork = this.own.length > 0 && (!this.isReady || !!registry.refusal);
-    const isDown =
-      cannotWork || (!!failure && refusesWrites(failure) && topology.primaries.length === 1);
+    const isDown = cannotWork || (refusesWrites(failure) && topology.primaries.length === 1);
     const unattended = this.unattended.map(
       (group) => `The group ${show(group)} has due work and no worker`,
     );
@@ -220,6 +220,6 @@ export class Registration {
       async (primary) =>
         primary.connection && servers.ask(primary, primary.connection).catch(ignoreOutage),
     );
-    await topology.life.within(ANSWER_MS, Promise.all(asked));
+    await topology.life.within(timings.patience, Promise.all(asked));
   }
 }

@@ -1,9 +1,8 @@
 import { ignoreRefusal, KeyspaceError, show } from '../../core/errors.js';
+import { timings } from '../../core/timings.js';
 import type { Connection } from '../../redis/connection.js';
+import { infoField } from '../../redis/identity.js';
 import type { Primary } from '../../redis/primary.js';
-
-/** For how long one of a Cluster's primaries may hold up the keys of the others. */
-export const ANSWER_MS = 1000;
 
 const SAFE_POLICY = /^(noeviction|volatile-\w+)$/;
 
@@ -21,10 +20,6 @@ export interface ServerFacts {
   /** The replicas that it lists, in sync or not. */
   replicas?: number;
   minReplicas?: number;
-}
-
-function infoField(info: string | undefined, field: string): string | undefined {
-  return info && new RegExp(`^${field}:(\\S+)`, 'm').exec(info)?.[1];
 }
 
 /** The memory that Redis holds against `maxmemory`, which leaves out its replicas' buffers. */
@@ -147,7 +142,7 @@ export class Servers {
   async readOrRecall(primary: Primary): Promise<ServerFacts> {
     const asked =
       primary.connection && this.read(primary, primary.connection).catch(() => undefined);
-    const facts = asked && (await primary.life.within(ANSWER_MS, asked));
+    const facts = asked && (await primary.life.within(timings.patience, asked));
     return facts ?? { ...this.factsOf(primary), runId: undefined };
   }
 

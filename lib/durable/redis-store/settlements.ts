@@ -1,5 +1,6 @@
-import { chunksOf, Gatherer } from '../../core/batcher.js';
+import { chunksOf, TickBatcher } from '../../core/batcher.js';
 import type { DurableHandler } from '../../core/durable.js';
+import { timings } from '../../core/timings.js';
 import type { Argument } from '../../redis/command.js';
 import type { Outcome } from '../store.js';
 import { runScript } from './bucket-scripts.js';
@@ -8,7 +9,6 @@ import type { StoredWork } from './records.js';
 import { FINISH, SETTLE } from './scripts.js';
 
 const BATCH_SIZE = 256;
-const RETRY_MS = 50;
 
 interface Settlement {
   work: StoredWork;
@@ -18,7 +18,7 @@ interface Settlement {
 
 /** Tells Redis what became of one group's claimed work, and keeps trying until it knows. */
 export class Settlements {
-  private readonly gatherer = new Gatherer<number, Settlement>((bucket, all) =>
+  private readonly batcher = new TickBatcher<number, Settlement>((bucket, all) =>
     Promise.all(chunksOf(all, BATCH_SIZE).map((batch) => this.send(bucket, batch))),
   );
 
@@ -29,11 +29,11 @@ export class Settlements {
 
   add(work: StoredWork, outcome: Settlement['outcome']): void {
     work.isSettled ||= outcome.next !== 'running';
-    this.gatherer.push(work.bucket, { work, outcome });
+    this.batcher.push(work.bucket, { work, outcome });
   }
 
   flushed(): Promise<void> {
-    return this.gatherer.flushed();
+    return this.batcher.flushed();
   }
 
   private async send(bucket: number, settlements: Settlement[]): Promise<void> {
@@ -52,7 +52,7 @@ export class Settlements {
         return;
       } catch (error) {
         ledger.failed(error);
-        await life.pause(RETRY_MS);
+        await life.pause(timings.retry);
       }
     }
   }

@@ -1,5 +1,6 @@
 import { toBytes } from '../../core/bytes.js';
 import { KeyspaceError } from '../../core/errors.js';
+import { timings } from '../../core/timings.js';
 import type { Primary } from '../../redis/primary.js';
 import { HOLD_MS } from '../store.js';
 import { type BucketIndex, timeOf, type Visit, type WakeAt } from './bucket-index.js';
@@ -7,7 +8,6 @@ import type { Ledger } from './ledger.js';
 import { INDEX } from './scripts.js';
 
 const BATCH_SIZE = 512;
-const RETRY_MS = 100;
 /** At most this part of a claim comes from one slot while others wait, so the oldest start first. */
 const SLOT_SHARE = 1 / 16;
 
@@ -198,7 +198,7 @@ export class SlotIndex implements BucketIndex {
         return update.resolve(home);
       } catch (error) {
         this.context.failed(error);
-        await topology.life.pause(RETRY_MS);
+        await topology.life.pause(timings.retry);
       }
     }
     giveUp();

@@ -1,7 +1,7 @@
 import { chunksOf } from '../../core/batcher.js';
 import { type Bytes, toArgument } from '../../core/bytes.js';
 import type { OnProgress } from '../../core/durable.js';
-import { groupInUse } from '../../core/group-errors.js';
+import { groupInUse } from '../group-errors.js';
 import type { Selection, SteerAction } from '../store.js';
 import { runScript } from './bucket-scripts.js';
 import { forEachBucket } from './buckets.js';

@@ -1,12 +1,12 @@
 import Denque from 'denque';
-import { Gatherer } from '../../core/batcher.js';
+import { TickBatcher } from '../../core/batcher.js';
 import { type Bytes, toText } from '../../core/bytes.js';
 import type { KeyWrite } from '../../core/durable.js';
-import { about, hasCode, isOutOfMemory, KeyspaceError, show } from '../../core/errors.js';
-import { ledgerFull, noGroupMatches } from '../../core/group-errors.js';
+import { about, hasCode, isReply, KeyspaceError, show } from '../../core/errors.js';
 import { Timeouts } from '../../core/timeouts.js';
 import { markName } from '../../notifications/marks.js';
 import type { Argument } from '../../redis/command.js';
+import { ledgerFull, noGroupMatches } from '../group-errors.js';
 import type { Target } from '../groups/definitions.js';
 import { type BucketCall, isolate, runScript } from './bucket-scripts.js';
 import { GRACE_MS, timedOut } from './buckets.js';
@@ -68,7 +68,7 @@ export class Writer {
   private readonly lanes = new WeakMap<object, Lane>();
   private readonly unanswered: Timeouts<WriteCall>;
   /** By whether the registry has to be read for them first. */
-  private readonly gatherer: Gatherer<boolean, WriteCall>;
+  private readonly batcher: TickBatcher<boolean, WriteCall>;
 
   constructor(
     private readonly ledger: Ledger,
@@ -77,7 +77,7 @@ export class Writer {
     const least = ledger.keys.isSpread ? MIN_SPREAD_BATCH : MIN_BATCH;
     // Half of the open calls, so that Redis works on one batch while the app prepares the next.
     const limit = () => Math.min(Math.max(this.unanswered.items.size / 2, least), MAX_BATCH);
-    this.gatherer = new Gatherer((mustRead, calls) => this.flush(calls, mustRead), limit);
+    this.batcher = new TickBatcher((mustRead, calls) => this.flush(calls, mustRead), limit);
     this.unanswered = new Timeouts(ledger.timeoutMs + GRACE_MS, (call) => this.timeOut(call));
   }
 
@@ -107,7 +107,7 @@ export class Writer {
   }
 
   async flushed(): Promise<void> {
-    while (this.latest.size > 0) await this.gatherer.flushed();
+    while (this.latest.size > 0) await this.batcher.flushed();
   }
 
   private laneOf(bucket: number): Lane {
@@ -125,7 +125,7 @@ export class Writer {
       lane.queue.push(call);
     } else {
       lane.inFlight++;
-      this.gatherer.push(false, call);
+      this.batcher.push(false, call);
     }
   }
 
@@ -202,7 +202,7 @@ export class Writer {
       if (moved) await moved;
       results = await runScript(ledger, WRITE, this.scriptCall(batch, groups, calls));
     } catch (error) {
-      const isFull = hasCode(error, 'REFUSED') && isOutOfMemory(error);
+      const isFull = isReply(error, 'OOM');
       const cause = isFull ? new KeyspaceError('REFUSED', 'Redis is out of memory (OOM)') : error;
       return isolate(
         calls,
@@ -292,7 +292,7 @@ export class Writer {
   private sendAgain(calls: WriteCall[], mustRead = false): void {
     for (const call of calls) {
       call.isSent = false;
-      this.gatherer.push(mustRead, call);
+      this.batcher.push(mustRead, call);
     }
   }
 

@@ -1,8 +1,8 @@
-import { Batcher } from '../../core/batcher.js';
+import { SerialBatcher } from '../../core/batcher.js';
 import type { Bytes } from '../../core/bytes.js';
 import type { Lifetime } from '../../core/lifetime.js';
 import type { EventStore, MemoryBudget } from '../../core/memory-budget.js';
-import type { Message } from '../../core/messages.js';
+import type { Message } from '../../core/message.js';
 import type { Clock } from '../../redis/clock.js';
 import type { Progress } from '../../sharing/job.js';
 import { addEvent, type KeyEvents, needsReading, noEvents } from './key-events.js';
@@ -24,7 +24,7 @@ export class Backlog implements EventStore {
   /** Whether another instance reads the keys. */
   isFollowing = false;
   readonly keys = new Map<Bytes, KeyEvents>();
-  private readonly reads: Batcher<KeyEvents>;
+  private readonly reads: SerialBatcher<KeyEvents>;
   private claimedAt = -Infinity;
   private reviewing: Promise<void> | undefined;
 
@@ -35,7 +35,7 @@ export class Backlog implements EventStore {
     read: (batch: KeyEvents[]) => Promise<void>,
     private readonly overflowed: (count: number) => void,
   ) {
-    this.reads = new Batcher(BATCH_SIZE, async (batch) => {
+    this.reads = new SerialBatcher(BATCH_SIZE, async (batch) => {
       for (const events of batch) events.isQueued = false;
       await this.using(batch, () => read(batch));
     });

@@ -1,6 +1,6 @@
 import type { Bytes } from '../../core/bytes.js';
 import { REMOVALS } from '../../core/event-types.js';
-import type { Message } from '../../core/messages.js';
+import type { Message } from '../../core/message.js';
 import type { Clock } from '../../redis/clock.js';
 
 /** How a key was heard to go. An `unproven` deletion may have been a move. */

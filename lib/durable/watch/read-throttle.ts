@@ -1,7 +1,7 @@
 import type { Bytes } from '../../core/bytes.js';
 import type { Lifetime } from '../../core/lifetime.js';
-import type { Quota } from '../../core/memory-budget.js';
-import { MAX_TIMER_MS } from '../../core/validation.js';
+import type { MemoryBudget } from '../../core/memory-budget.js';
+import { MAX_TIMER_MS } from '../../core/timings.js';
 import type { Clock } from '../../redis/clock.js';
 
 /** One key's value is read at 256 KB a second at most. */
@@ -32,7 +32,7 @@ export class ReadThrottle {
   constructor(
     private readonly clock: Clock,
     life: Lifetime,
-    private readonly quota: Quota,
+    private readonly budget: MemoryBudget,
     private readonly reread: (key: Bytes) => void,
   ) {
     life.onEnd(() => this.waits.forEach((_, key) => this.forget(key)));
@@ -83,13 +83,14 @@ export class ReadThrottle {
 
   forget(key: Bytes): void {
     clearTimeout(this.waits.get(key)?.timer);
-    if (this.waits.delete(key)) this.quota.add(-WAIT_BYTES - key.length);
+    if (this.waits.delete(key)) this.count(-WAIT_BYTES - key.length);
   }
 
   private wait(key: Bytes, firesAt: number, wait: Wait): void {
     const isNew = !this.waits.has(key);
     // Waits after a reading are short and keep Redis from being swamped, so they have half of the room to themselves.
-    if (isNew && this.quota.load >= (wait.isSkipped ? 0.5 : 1)) return;
+    const room = this.budget.limit / (wait.isSkipped ? 16 : 8);
+    if (isNew && this.budget.throttled >= room) return;
     this.forget(key);
     const isAhead = (at: number) => wait.isSkipped || at > wait.readAt;
     const lastAt = [firesAt - NEAR_READ_MS, firesAt - LAST_READ_MS].find(isAhead) ?? Infinity;
@@ -97,7 +98,12 @@ export class ReadThrottle {
     const delay = Math.min(Math.max(ms, 0), MAX_TIMER_MS);
     wait.timer = setTimeout(this.end, delay, key).unref();
     this.waits.set(key, wait);
-    this.quota.add(WAIT_BYTES + key.length);
+    this.count(WAIT_BYTES + key.length);
+  }
+
+  private count(bytes: number): void {
+    this.budget.throttled += bytes;
+    this.budget.add(bytes);
   }
 
   private readonly end = (key: Bytes): void => {

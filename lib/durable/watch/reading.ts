@@ -1,10 +1,11 @@
 import { toArgument } from '../../core/bytes.js';
 import { isWatchedEvent } from '../../core/durable.js';
 import type { Lifetime } from '../../core/lifetime.js';
-import type { Message } from '../../core/messages.js';
+import type { Message } from '../../core/message.js';
 import { PatternIndex } from '../../core/pattern-index.js';
+import { timings } from '../../core/timings.js';
 import type { NodeSubscriber } from '../../notifications/node-subscriber.js';
-import { FIRST_SCAN } from '../../redis/scanner.js';
+import { FIRST_SCAN } from '../../notifications/scanner.js';
 import { digestOf, type Job, type Progress, type Term } from '../../sharing/job.js';
 import type { GroupHost } from '../group-host.js';
 import { definitionOf } from '../groups/definitions.js';
@@ -13,7 +14,6 @@ import { Watcher } from './watcher.js';
 
 /** For how long other instances get to record their `expired` events, before this one claims. */
 const INFORMING_MS = 250;
-const RETRY_MS = 1000;
 
 /**
  * The reading and scanning of one primary's keys, which one instance does for all that have the
@@ -30,7 +30,7 @@ export class Reading implements Job {
   /** Last while every event is heard, while this instance leads, and while both is so. */
   private listening: Lifetime | undefined;
   private term: Lifetime | undefined;
-  private duty: Lifetime | undefined;
+  private reading: Lifetime | undefined;
   /** The watchers that are to catch up, and whether any is doing so. */
   private readonly behind = new Set<Watcher>();
   private catchingUp: Lifetime | undefined;
@@ -40,13 +40,14 @@ export class Reading implements Job {
   constructor(
     private readonly subscriber: NodeSubscriber,
     private readonly host: GroupHost,
-    private readonly onTime: { definition: unknown; isScanning: boolean },
+    /** Every instance has its own. A read expires a key for all, so only the leader's scan is in a hurry. */
+    private readonly timers: { definition: unknown; isScanning: boolean }[],
   ) {
     const fellBehind = (watcher: Watcher) => this.catchUp([watcher]);
     this.watchers = host.watching.map((context) => new Watcher(subscriber, context, fellBehind));
     for (const watcher of this.watchers) this.index.add(watcher.context.handler.patterns, watcher);
     const groups = host.watching.map(({ handler }) => definitionOf(handler));
-    this.name = `${digestOf([onTime.definition, groups])}/reading`;
+    this.name = `${digestOf([timers.map(({ definition }) => definition), groups])}/reading`;
   }
 
   get since(): number {
@@ -57,7 +58,7 @@ export class Reading implements Job {
   get isScanning(): boolean {
     if (!this.subscriber.connection) return false;
     if (this.term?.ended !== false) return this.isLeaderScanning;
-    return this.onTime.isScanning || this.catchingUp?.ended === false;
+    return this.timers.some((timer) => timer.isScanning) || this.catchingUp?.ended === false;
   }
 
   hear(message: Message): void {
@@ -78,7 +79,7 @@ export class Reading implements Job {
       watcher.informed = informed;
       listening.onEnd(() => (watcher.listenedSince = Infinity));
     }
-    this.takeDuty();
+    this.beginReading();
   }
 
   join(life: Lifetime): void {
@@ -88,11 +89,11 @@ export class Reading implements Job {
   }
 
   lead({ life }: Term): void {
-    const { connection, primary } = this.subscriber;
-    if (connection) primary.scanner.lead(connection, life);
+    const { connection, scanner } = this.subscriber;
+    if (connection) scanner.lead(connection, life);
     this.term = life;
     this.takeOver();
-    this.takeDuty();
+    this.beginReading();
   }
 
   progress(): Progress {
@@ -120,7 +121,7 @@ export class Reading implements Job {
   async finish(): Promise<void> {
     const { primary } = this.subscriber;
     // Redis may not have noticed a backlog's deadlines yet, and would then do so with nobody listening.
-    for (const { context, listenedSince } of this.duty?.ended === false ? this.watchers : []) {
+    for (const { context, listenedSince } of this.reading?.ended === false ? this.watchers : []) {
       await context.reconciler.touchOverdue(primary, listenedSince).catch(() => undefined);
     }
     await this.subscriber.syncOrGiveUp();
@@ -131,7 +132,7 @@ export class Reading implements Job {
 
   /** For every few seconds. */
   async review(): Promise<void> {
-    if (this.duty?.ended !== false) return;
+    if (this.reading?.ended !== false) return;
     await Promise.allSettled([
       this.saveCheckpoint(),
       ...this.watchers.map((watcher) => watcher.lookForRoom()),
@@ -154,19 +155,19 @@ export class Reading implements Job {
   }
 
   /** Events may have gone unheard before, or a predecessor may have put readings off. */
-  private takeDuty(): void {
-    this.duty?.end();
+  private beginReading(): void {
+    this.reading?.end();
     if (!this.listening || !this.term || this.watchers.length === 0) return;
-    const duty = (this.duty = this.listening.child());
-    duty.onEnd(this.term.onEnd(() => duty.end()));
+    const reading = (this.reading = this.listening.child());
+    reading.onEnd(this.term.onEnd(() => reading.end()));
     this.catchUp(this.watchers);
   }
 
   private catchUp(watchers: Watcher[]): void {
     for (const watcher of watchers) this.behind.add(watcher);
     this.isChecked = false;
-    if (!this.duty || this.catchingUp?.ended === false) return;
-    void this.keepCatchingUp((this.catchingUp = this.duty.child()));
+    if (!this.reading || this.catchingUp?.ended === false) return;
+    void this.keepCatchingUp((this.catchingUp = this.reading.child()));
   }
 
   private async keepCatchingUp(life: Lifetime): Promise<void> {
@@ -185,7 +186,7 @@ export class Reading implements Job {
       } catch (error) {
         this.host.store.ledger.failed(error);
         for (const watcher of watchers) this.behind.add(watcher);
-        await life.pause(RETRY_MS);
+        await life.pause(timings.patience);
       }
     }
     life.end();
@@ -193,16 +194,16 @@ export class Reading implements Job {
 
   /** Every eviction that the facts count has been heard and recorded by the time they are saved. */
   private async saveCheckpoint(): Promise<void> {
-    const { duty, subscriber, watchers } = this;
+    const { reading, subscriber, watchers } = this;
     const { servers, registry } = this.host.store.ledger;
     const { primary } = subscriber;
-    if (!this.isChecked || duty?.ended !== false || !primary.connection) return;
+    if (!this.isChecked || reading?.ended !== false || !primary.connection) return;
     const facts = await servers.read(primary, primary.connection);
     if (!(await subscriber.sync())) return;
     await Promise.all(watchers.map(({ backlog }) => backlog.flushed()));
     const recorded = watchers.filter(({ backlog }) => !backlog.hasFailed);
     const groups = recorded.map(({ context }) => context.handler.group);
-    if (this.isChecked && !duty.ended && groups.length > 0)
+    if (this.isChecked && !reading.ended && groups.length > 0)
       await registry.saveCheckpoint(groups, primary.id, JSON.stringify(facts));
   }
 }

@@ -1,10 +1,11 @@
-import { Batcher } from '../../core/batcher.js';
+import { SerialBatcher } from '../../core/batcher.js';
 import { type Bytes, toText } from '../../core/bytes.js';
 import type { DurableHandler } from '../../core/durable.js';
 import { about, hasCode, show } from '../../core/errors.js';
 import type { Lifetime } from '../../core/lifetime.js';
-import type { MemoryBudget, Quota } from '../../core/memory-budget.js';
-import type { Message } from '../../core/messages.js';
+import type { MemoryBudget } from '../../core/memory-budget.js';
+import type { Message } from '../../core/message.js';
+import { timings } from '../../core/timings.js';
 import type { NodeSubscriber } from '../../notifications/node-subscriber.js';
 import type { Primary } from '../../redis/primary.js';
 import type { KeyReading, Reconciled, Reconciler } from '../redis-store/reconciler.js';
@@ -13,9 +14,6 @@ import { Backlog } from './backlog.js';
 import { type Conflict, DECISIONS, type Evidence, evidenceOn } from './decision.js';
 import { type KeyEvents, noEvents, putBack, takeNews } from './key-events.js';
 import { ReadThrottle } from './read-throttle.js';
-
-/** After how long a key is read again if Redis was out of reach, and if it has refused. */
-const RETRY_MS = { outage: 100, refusal: 5000 };
 
 export interface WatcherContext {
   handler: DurableHandler;
@@ -26,7 +24,6 @@ export interface WatcherContext {
   ready: Promise<void>;
   life: Lifetime;
   budget: MemoryBudget;
-  throttleQuota: Quota;
   /** That many events, keys or values were passed over, for lack of room here or in Redis. */
   dropped(count: number): void;
   failed(error: unknown): void;
@@ -49,19 +46,19 @@ export class Watcher {
   listenedSince = Infinity;
   /** Resolves when other instances have had the time to record what this one has not heard. */
   informed: Promise<unknown> | undefined;
-  private readonly largeHashes = new Batcher<Bytes>(1, ([key]) => this.readLargeHash(key));
+  private readonly largeHashes = new SerialBatcher<Bytes>(1, ([key]) => this.readLargeHash(key));
   private readonly throttle: ReadThrottle;
   private readonly skipped = new Set<'copy' | 'deadline'>();
 
   constructor(
-    private readonly subscriber: NodeSubscriber,
+    readonly subscriber: NodeSubscriber,
     readonly context: WatcherContext,
     /** Keys may have changed without an event that it has. */
     private readonly fellBehind: (watcher: Watcher) => void,
   ) {
     const { clock, life } = (this.primary = subscriber.primary);
-    const { budget, peers, throttleQuota } = context;
-    this.throttle = new ReadThrottle(clock, life, throttleQuota, (key) => this.recheck(key));
+    const { budget, peers } = context;
+    this.throttle = new ReadThrottle(clock, life, budget, (key) => this.recheck(key));
     this.backlog = new Backlog(
       budget,
       context.life,
@@ -85,6 +82,12 @@ export class Watcher {
     const events = backlog.add(message, position, this.primary.clock, this.subscriber.confirmedAt);
     // A throttled key is still being read here, whoever leads.
     if (events.isChanged && (!backlog.isFollowing || throttle.has(key))) backlog.queue(events);
+  }
+
+  /** Resolves when a claim would know what there is to know of its keys. */
+  async readyToClaim(): Promise<void> {
+    await this.subscriber.whenTried();
+    await this.informed;
   }
 
   recheck(key: Bytes): void {
@@ -213,7 +216,7 @@ export class Watcher {
     const readAt = this.primary.clock.now();
     const finding = await this.context.reconciler.reconcileLargeHash(key);
     if (finding.result === 'conflict') this.recheck(key);
-    else if (finding.result === 'failed') this.throttle.retry(key, RETRY_MS.outage);
+    else if (finding.result === 'failed') this.throttle.retry(key, timings.retry);
     else this.pace(key, finding, true, readAt);
   }
 
@@ -248,6 +251,6 @@ export class Watcher {
     this.context.failed(about(`The key ${show(toText(key))} cannot be watched`, error));
     this.context.dropped(Number(!!expiry));
     if (events.removal) this.throttle.forget(key);
-    else this.throttle.retry(key, RETRY_MS.refusal);
+    else this.throttle.retry(key, timings.check);
   }
 }

@@ -1,12 +1,12 @@
 import Denque from 'denque';
-import { Expiry, Reminder } from '../../core/delivery.js';
 import type { DurableHandler } from '../../core/durable.js';
 import type { Lifetime } from '../../core/lifetime.js';
 import { matchAny } from '../../core/pattern.js';
 import { abort, type RunningCall, RunningCalls } from '../../core/running-calls.js';
 import type { Status } from '../../core/status.js';
-import { sizeOfValue } from '../../core/values.js';
+import { Expiry, Reminder } from '../delivery.js';
 import { HOLD_MS, type Outcome, type Work, type WorkQueue } from '../store.js';
+import { sizeOfValue } from '../values.js';
 import { type Lease, Leases } from './leases.js';
 import { afterThrow, DONE, GIVEN_BACK, UNMATCHED } from './outcomes.js';
 import { Pace } from './pace.js';

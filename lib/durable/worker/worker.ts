@@ -15,7 +15,7 @@ export interface WorkerContext extends CallContext {
   defer(task: () => void): void;
 }
 
-type TakeTurn = (task: () => Promise<void>) => Promise<void>;
+type Mutex = (task: () => Promise<void>) => Promise<void>;
 
 /** Starts a worker for each of a process's groups. */
 export function startWorkers(
@@ -23,9 +23,9 @@ export function startWorkers(
   context: WorkerContext,
 ): Worker[] {
   // Two groups' suspects never run together, or a crash could not tell them apart.
-  let turn = Promise.resolve();
-  const takeTurn: TakeTurn = (task) => (turn = turn.then(task));
-  return handlers.map((handler) => new Worker(handler, context, takeTurn));
+  let last = Promise.resolve();
+  const exclusively: Mutex = (task) => (last = last.then(task));
+  return handlers.map((handler) => new Worker(handler, context, exclusively));
 }
 
 /** Claims a group's due work, at the pace at which the handler gets through it. */
@@ -42,7 +42,7 @@ export class Worker implements Consumer {
   constructor(
     private readonly handler: DurableHandler,
     private readonly context: WorkerContext,
-    private readonly takeTurn: TakeTurn,
+    private readonly exclusively: Mutex,
   ) {
     this.queue = context.store.queueOf(handler, this, context.intake);
     this.calls = new Calls(handler, this.queue, context, () => this.wake());
@@ -121,10 +121,10 @@ export class Worker implements Consumer {
     this.wake();
   }
 
-  /** While it waits for its turn, the group's other work goes on. */
+  /** While it waits for another group's suspect, the group's other work goes on. */
   private async isolateSuspects(): Promise<void> {
     for (const work of this.suspects.values()) {
-      await this.takeTurn(() => this.runAlone(work));
+      await this.exclusively(() => this.runAlone(work));
       this.suspects.delete(work.id);
     }
   }

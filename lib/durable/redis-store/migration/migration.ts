@@ -3,7 +3,7 @@ import { groupBy } from '../../../core/batcher.js';
 import type { Bytes } from '../../../core/bytes.js';
 import { inFreshContext } from '../../../core/context.js';
 import { asUnsent, ignoreRefusal, KeyspaceError } from '../../../core/errors.js';
-import { MAX_TIMER_MS } from '../../../core/validation.js';
+import { MAX_TIMER_MS } from '../../../core/timings.js';
 import { forEachBucket } from '../buckets.js';
 import type { Ledger } from '../ledger.js';
 import { UPGRADE } from '../scripts.js';

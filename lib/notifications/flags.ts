@@ -1,6 +1,6 @@
-import { classOf } from './event-types.js';
-import type { Interest } from './interest.js';
-import { knowsFlag, type ServerVersion } from './server-version.js';
+import { classOf } from '../core/event-types.js';
+import type { Interest } from '../core/interest.js';
+import { knowsFlag, type ServerVersion } from '../redis/server-version.js';
 
 /** The family of channels: `K` is named by key, `E` by event. */
 export type ChannelKind = 'K' | 'E';

@@ -1,9 +1,9 @@
-import { markGlob } from '../notifications/marks.js';
-import type { Bytes } from './bytes.js';
-import { DEADLINE_EVENTS, REMOVALS } from './event-types.js';
+import type { Bytes } from '../core/bytes.js';
+import { DEADLINE_EVENTS, REMOVALS } from '../core/event-types.js';
+import { type Interest, isOpenEnded, typesOf } from '../core/interest.js';
 import type { ChannelKind } from './flags.js';
 import { disjointPrefixes, escapeGlob } from './globs.js';
-import { type Interest, isOpenEnded, typesOf } from './interest.js';
+import { markGlob } from './marks.js';
 
 /** Where a subscriber that has written the flags tells the others, whatever their app. */
 export const CONTROL_CHANNEL = '__keyspace-notifications__';

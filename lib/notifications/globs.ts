@@ -1,4 +1,4 @@
-import type { Bytes } from './bytes.js';
+import type { Bytes } from '../core/bytes.js';
 
 /** Redis tries every subscribed pattern on every event, so many patterns slow every write. */
 const MAX_SUBSCRIBED_PREFIXES = 16;

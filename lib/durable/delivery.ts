@@ -1,4 +1,4 @@
-import { type Bytes, toBuffer, toText } from './bytes.js';
+import { type Bytes, toBuffer, toText } from '../core/bytes.js';
 import type {
   DurableEvent,
   DurableExpiry,
@@ -6,8 +6,8 @@ import type {
   ExpiredValue,
   Params,
   ValueBuffer,
-} from './events.js';
-import { type Abortable, signalOf } from './running-calls.js';
+} from '../core/events.js';
+import { type Abortable, signalOf } from '../core/running-calls.js';
 import { textOfValue } from './values.js';
 
 export interface DeliveryFacts {

@@ -1,5 +1,5 @@
-import { KeyspaceError } from './errors.js';
-import { classOf } from './event-types.js';
+import { KeyspaceError } from '../core/errors.js';
+import { classOf } from '../core/event-types.js';
 
 export interface ServerVersion {
   product: 'Redis' | 'Valkey';

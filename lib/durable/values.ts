@@ -1,5 +1,5 @@
 import { isUtf8 } from 'node:buffer';
-import type { ExpiredValue, ValueBuffer } from './events.js';
+import type { ExpiredValue, ValueBuffer } from '../core/events.js';
 
 /** The value as text. What is not valid UTF-8 is left out, since decoding would alter it. */
 export function textOfValue(value: ValueBuffer): ExpiredValue {

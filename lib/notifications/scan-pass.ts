@@ -1,9 +1,9 @@
 import { type Bytes, toArgument, toBytes } from '../core/bytes.js';
 import { isTransient } from '../core/errors.js';
-import { coveringGlob } from '../core/globs.js';
 import type { Lifetime } from '../core/lifetime.js';
-import type { Connection } from './connection.js';
-import { waitOutWritePause } from './write-pause.js';
+import type { Connection } from '../redis/connection.js';
+import { waitOutWritePause } from '../redis/write-pause.js';
+import { coveringGlob } from './globs.js';
 
 const PAGE_SIZE = 1000;
 /** Where few keys match, round trips are most of a page's time, and longer pages spare them. */
@@ -38,17 +38,17 @@ export class ScanPass {
 
   /** Starts over, and resolves when the visitor has seen all pages or `life` has ended. */
   async join(visitor: Visitor, life: Lifetime): Promise<void> {
-    const stay = life.child();
-    stay.onEnd(this.life.onEnd(() => stay.end()));
+    const visiting = life.child();
+    visiting.onEnd(this.life.onEnd(() => visiting.end()));
     this.position = { ...START };
     try {
       await new Promise<void>((resolve, reject) => {
         this.visitors.set(visitor, reject);
-        stay.onEnd(resolve);
+        visiting.onEnd(resolve);
       });
       if (this.connection.life.ended && !life.ended) throw this.connection.error;
     } finally {
-      stay.end();
+      visiting.end();
       this.visitors.delete(visitor);
       if (this.visitors.size === 0) this.life.end();
     }

@@ -1,12 +1,13 @@
 import { performance } from 'node:perf_hooks';
 import type { Bytes } from '../core/bytes.js';
-import { CONTROL_CHANNEL } from '../core/channels.js';
 import { ignoreRefusal, isTransient } from '../core/errors.js';
 import type { Lifetime } from '../core/lifetime.js';
 import type { Namespace } from '../core/namespace.js';
 import type { Pattern } from '../core/pattern.js';
-import type { Clock } from './clock.js';
-import type { Connection } from './connection.js';
+import { timings } from '../core/timings.js';
+import type { Clock } from '../redis/clock.js';
+import type { Connection } from '../redis/connection.js';
+import { CONTROL_CHANNEL } from './channels.js';
 import { ScanPass } from './scan-pass.js';
 
 /** Shares of the server's time, for all instances of all apps together. */
@@ -23,9 +24,8 @@ const PAGE_MS = 0.5;
 /** A slower step tells of a stall in this process, not of work for the server. */
 const MAX_STEP_MS = 20;
 const SURVEY_MS = 250;
-const RETRY_MS = 250;
 
-export interface Pace {
+export interface ScanPace {
   connection: Connection;
   share: number;
   life: Lifetime;
@@ -35,7 +35,7 @@ export interface Pace {
 export class Scanner {
   /** Per share, the server's time that is used and not yet made up for by resting. */
   private readonly debts = new Map<number, { ms: number; at: number }>();
-  private readonly passes = new Set<{ pace: Pace; pass: ScanPass }>();
+  private readonly passes = new Set<{ pace: ScanPace; pass: ScanPass }>();
   /** The subscribed connection, while this instance scans on behalf of the others. */
   private leading: Connection | undefined;
   private announcedOn: Connection | undefined;
@@ -59,7 +59,7 @@ export class Scanner {
 
   /** Visits, in pages, the app's keys that begin as one of the patterns does, and maybe others. */
   scan(
-    pace: Pace,
+    pace: ScanPace,
     namespace: Namespace,
     patterns: readonly Pattern[],
     visit: (keys: Bytes[]) => Promise<void>,
@@ -72,7 +72,7 @@ export class Scanner {
   }
 
   /** Runs `step` until it returns false, and again after a passing failure. */
-  async repeat({ connection, share, life }: Pace, step: () => Promise<boolean>): Promise<void> {
+  async repeat({ connection, share, life }: ScanPace, step: () => Promise<boolean>): Promise<void> {
     const firstScans = share === FIRST_SCAN ? 1 : 0;
     this.firstScans += firstScans;
     this.announce();
@@ -80,7 +80,7 @@ export class Scanner {
       for (let more = true; more && !life.ended;) {
         more = await this.takeStep({ connection, share, life }, step).catch(async (error) => {
           if (!isTransient(error)) throw error;
-          await life.pause(RETRY_MS);
+          await life.pause(timings.retry);
           return true;
         });
       }
@@ -90,7 +90,7 @@ export class Scanner {
     }
   }
 
-  private passFor({ connection, share }: Pace): ScanPass {
+  private passFor({ connection, share }: ScanPace): ScanPass {
     for (const { pace, pass } of this.passes) {
       if (pace.connection === connection && pace.share === share && pass.isJoinable) return pass;
     }
@@ -103,7 +103,7 @@ export class Scanner {
   }
 
   /** Rests instead, if it is too early. A rest is short, since the rate can change. */
-  private async takeStep(pace: Pace, step: () => Promise<boolean>): Promise<boolean> {
+  private async takeStep(pace: ScanPace, step: () => Promise<boolean>): Promise<boolean> {
     const { connection, share, life } = pace;
     await this.survey(connection);
     const restMs = this.owe(share, 0) / this.rateOf(share);

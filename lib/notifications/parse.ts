@@ -1,26 +1,7 @@
-import { type Bytes, toText } from './bytes.js';
-import { EVENT_TYPES, isWellFormed } from './event-types.js';
+import { type Bytes, toText } from '../core/bytes.js';
+import { EVENT_TYPES, isWellFormed } from '../core/event-types.js';
+import type { Message } from '../core/message.js';
 import type { ChannelKind } from './flags.js';
-
-/** Whether a `del` is real. One that is `unproven` is passed on, but cancels nothing. */
-export type Verdict = 'real' | 'unproven' | 'false';
-
-/** What the ledger knows of the events that one of its scripts has caused. */
-export interface Mark {
-  /** The groups that have them recorded. */
-  groups: string[];
-  /** If a key is about to fall due: a time of the server's before which none does. */
-  dueAt: number | undefined;
-}
-
-export interface Message {
-  db: number;
-  type: string;
-  key: Bytes;
-  fields?: string[];
-  mark?: Mark;
-  verdict?: Verdict;
-}
 
 /** An event as a channel carries it, with its key as the server names it. */
 export interface Notification extends Message {

@@ -1,4 +1,4 @@
-import { KeyspaceError, show } from './errors.js';
+import { KeyspaceError, show } from '../core/errors.js';
 
 export function noGroupMatches(key: string, patterns: string[]): KeyspaceError {
   return new KeyspaceError(
