@@ -92,7 +92,7 @@ export class NodeWork implements Listener {
   }
 
   /** Leaves all that is unfinished to the other instances. */
-  async abandon(): Promise<void> {
+  async leave(): Promise<void> {
     for (const job of this.shared) job.abandon();
     const left = this.sharing.map((membership) => membership.leave(true));
     await Promise.all([...left, this.reading.finish().then(() => this.readership?.leave(true))]);

@@ -72,17 +72,24 @@ export class RedisEngine implements Engine {
   async stop(): Promise<void> {
     this.intake.end();
     await Promise.all([...Array.from(this.nodes, (node) => node.stop()), this.host.drained()]);
+    await this.unsubscribe();
   }
 
   async abandon(): Promise<void> {
-    const told = [this.host.abandon(), ...Array.from(this.nodes, (node) => node.abandon())];
-    await this.life.within(LAST_WORDS_MS, Promise.all(told));
-    this.subscribed.end();
+    await Promise.all([this.life.within(LAST_WORDS_MS, this.host.abandon()), this.unsubscribe()]);
   }
 
   async close(): Promise<void> {
     await this.life.within(LAST_WORDS_MS, this.host.store.flushed());
     this.life.end();
+  }
+
+  private async unsubscribe(): Promise<void> {
+    await this.life.within(
+      LAST_WORDS_MS,
+      Promise.all(Array.from(this.nodes, (node) => node.leave())),
+    );
+    this.subscribed.end();
   }
 
   private listen(durable: readonly DurableHandler[]): void {

@@ -41,9 +41,9 @@ export function resolveConnection(
   connection: RedisConnection = {},
   credentials?: RedisCredentials,
 ): ConnectionSource {
-  const isObject = Object(connection) === connection && !Array.isArray(connection);
-  if (isObject) parse(numbersSchema, { connection }, 'KeyspaceNotificationsModule');
   const template = templateOf(connection);
+  const isObject = typeof connection === 'object';
+  if (isObject) parse(numbersSchema, { connection }, 'KeyspaceNotificationsModule');
   const cluster = template.isCluster ? (template as Cluster) : undefined;
   const nodeOptions = (options: object): RedisOptions =>
     (cluster ? (options as ClusterOptions).redisOptions : options) ?? {};

@@ -22,6 +22,8 @@ const FORMS = {
   forRoot: () => KeyspaceNotificationsModule.forRoot({ connection: url }),
   forRootAsync: () =>
     KeyspaceNotificationsModule.forRootAsync({ useFactory: () => ({ connection: url }) }),
+  url: () => KeyspaceNotificationsModule.forRoot({ connection: { url, password: 'secret' } }),
+  host: () => KeyspaceNotificationsModule.forRoot({ connection: { host: url, port: url } }),
   startUnhealthy: () =>
     KeyspaceNotificationsModule.forRoot({ connection: url, startUnhealthy: true }),
   bare: () => KeyspaceNotificationsModule.forRoot(),

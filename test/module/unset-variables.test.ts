@@ -13,7 +13,7 @@ describe('`connection` itself', () => {
     expect(await boot('forRoot', url)).toEqual({ dials: `${host}:${port}` });
   });
 
-  it.each(['forRoot', 'forRootAsync', 'startUnhealthy'])(
+  it.each(['forRoot', 'forRootAsync', 'startUnhealthy', 'url', 'host'])(
     'is refused before anything is dialled if it is undefined: %s',
     async (form) => {
       expect(await boot(form)).toEqual({

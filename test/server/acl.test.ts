@@ -201,7 +201,8 @@ it('is refused nothing with the optional grants, and gets what they buy', async 
   const app = await startApp({ connection }, [plain, durable]);
 
   expect(await flagsOf(server)).toBe(sorted('KEg$hxe'));
-  expect(await server.call('PUBSUB', 'NUMPAT')).toBe(1);
+  // One for the orders, and one for the ledger's marks.
+  expect(await server.call('PUBSUB', 'NUMPAT')).toBe(2);
   await expectExpiry(server, plain, durable);
   await server.call('FLUSHALL');
   await until(() => reasons(app).includes('flush'));

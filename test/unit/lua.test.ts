@@ -3,7 +3,7 @@ import { luaSources } from '../../scripts/lua.js';
 
 // prettier-ignore
 const GIVEN_BY_REDIS = new Set(['ARGV', 'KEYS', 'cjson', 'ipairs', 'math', 'next', 'pairs', 'pcall',
-  'redis', 'select', 'string', 'struct', 'table', 'tonumber', 'unpack']);
+  'redis', 'select', 'string', 'struct', 'table', 'tonumber', 'type', 'unpack']);
 
 function strayGlobals(source) {
   const { globals } = luaparse.parse(source, { luaVersion: '5.1', scope: true });

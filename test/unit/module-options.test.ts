@@ -16,6 +16,7 @@ function refusal(options) {
 
 it('fills in the defaults', () => {
   expect(resolveOptions({})).toEqual({
+    source: expect.objectContaining({ db: 0, keyPrefix: '' }),
     configure: 'if-empty',
     flags: 'KEg$hxe',
     bootTimeoutMs: 10_000,
@@ -80,7 +81,6 @@ describe('connection', () => {
     ['a list', [url]],
     ['a URL object', new URL(url)],
     ['a promise', Promise.resolve(url)],
-    ['a `url` that is unset', { url: undefined, password: SECRET }],
     ['a `url` of another scheme', { url: `http://:${SECRET}@cache.invalid` }],
     ['a Cluster without seeds', { cluster: [] }],
     ['a Cluster with a seed that is unset', { cluster: [url, undefined] }],
