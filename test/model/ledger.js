@@ -1,4 +1,4 @@
-// Looks into the ledger, whose format docs/ledger.md describes.
+// Looks into the ledger, whose format docs/internals/ledger.md describes.
 import slotOf from 'cluster-key-slot';
 import { tagOf } from '../../lib/redis/slots.js';
 import { BEFORE_MS } from './plan.js';

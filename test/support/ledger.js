@@ -1,4 +1,4 @@
-// Reads a ledger as docs/ledger.md describes it, with none of the module's code.
+// Reads a ledger as docs/internals/ledger.md describes it, with none of the module's code.
 import { bytes, readKeys } from './keys.js';
 
 const PARTS = ['records', 'due', 'leases', 'aside', 'fired', 'index'];

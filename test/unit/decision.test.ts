@@ -3,7 +3,7 @@ import { evictionProblem, mayHaveEvicted } from '../../lib/durable/redis-store/s
 import { DECISIONS } from '../../lib/durable/watch/decision.js';
 
 it("decides on another client's key as the table in the docs does", () => {
-  const page = readFileSync(new URL('../../docs/ledger.md', import.meta.url), 'utf8');
+  const page = readFileSync(new URL('../../docs/internals/ledger.md', import.meta.url), 'utf8');
   const [head, , ...rows] = /^\| The key is .*\n(\|.*\n)+/m
     .exec(page)[0]
     .trim()

@@ -4,7 +4,7 @@ import type { ValueBuffer } from '../../core/events.js';
 import type { Work } from '../store.js';
 import type { Keys } from './keys.js';
 
-// The counterpart of lua/parts/record.lua and entries.lua. docs/ledger.md has the bytes.
+// The counterpart of lua/parts/record.lua and entries.lua. docs/internals/ledger.md has the bytes.
 
 /** What became of an entry's key. */
 const FATES = ['alive', 'evicted', 'expired', 'doubt'] as const;
