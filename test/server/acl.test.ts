@@ -209,6 +209,23 @@ it('is refused nothing with the optional grants, and gets what they buy', async 
   expect(await server.call('ACL', 'LOG')).toEqual([]);
 });
 
+itFrom('7.0')('refuses the recommended user nothing', async () => {
+  const server = await startServer('KEg$hxe');
+  const connection = await asUser(server, rulesOf('recommended'));
+  const [plain, shared] = [orders(), orders({ shared: { group: 'audit' } })];
+  const durable = durableOrders();
+  const app = await startApp({ connection }, [plain, shared, durable]);
+
+  await exerciseWrites(app, server);
+  await expectDelivery(app, durable);
+  await expectExpiry(server, plain, shared, durable);
+
+  expect(await server.call('ACL', 'LOG')).toEqual([]);
+  const user = server.client(connection);
+  expect(await user.call('WAIT', 0, 1)).toBe(0);
+  await expect(user.call('FLUSHALL')).rejects.toThrow('NOPERM');
+});
+
 it.each(['durable', 'unwatched'])('grants %s each command of the scripts, however rare', (user) => {
   const source = luaSources()
     .map(([, text]) => text)
