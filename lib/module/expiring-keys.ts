@@ -120,7 +120,7 @@ function expectedOf(
     const received = names ? `the members ${show(names)}` : typeof condition;
     throw refuse(action, key, `the condition must be { ifValue }; received ${received}`);
   }
-  return names.length > 0 ? checked(action, key, condition.ifValue!, 'ifValue') : undefined;
+  return 'ifValue' in condition ? checked(action, key, condition.ifValue!, 'ifValue') : undefined;
 }
 
 function checked(
