@@ -54,6 +54,30 @@ it.each([
   await expectRefusal(keys.cancel(key), code, cause);
 });
 
+it.each([
+  ['an undefined value', { ifValue: undefined }, /ifValue must be a string.* received undefined/],
+  ['a value of null', { ifValue: null }, /ifValue must be a string/],
+  ['a number for a value', { ifValue: 7 }, /ifValue must be a string.* received number/],
+  ['a value above 1 MiB', { ifValue: 'x'.repeat(MIB + 1) }, /ifValue has 1048577 bytes/],
+  ['a misspelt name', { ifvalue: 'ann' }, /must be { ifValue }.*ifvalue/],
+  ['a further member', { ifValue: 'ann', force: true }, /must be { ifValue }.*force/],
+  ['a bare string', 'ann', /must be { ifValue }/],
+  ['a bare Buffer', Buffer.alloc(0), /must be { ifValue }/],
+  ['a promise', Promise.resolve({ ifValue: 'ann' }), /must be { ifValue }/],
+  ['null', null, /must be { ifValue }/],
+])('refuses %s in a condition, and writes nothing', async (_, condition, cause) => {
+  await expectRefusal(keys.cancel('order:1', condition), 'INVALID_INPUT', cause);
+  await expectRefusal(keys.expire('order:1', LATER, condition), 'INVALID_INPUT', cause);
+  await expectRefusal(keys.extend('order:1', 1000, condition), 'INVALID_INPUT', cause);
+});
+
+it('refuses ifValue inside a deadline, and writes nothing', async () => {
+  const deadline = { ...LATER, ifValue: 'ann' };
+
+  await expectRefusal(keys.expire('order:1', deadline), 'INVALID_INPUT', /ifValue/);
+  await expectRefusal(keys.set('order:1', 'new', deadline), 'INVALID_INPUT', /ifValue/);
+});
+
 it('keeps the value out of the message', async () => {
   const error = await keys.set('order:1', 'card 4111', { ttlMs: -1 }).catch((cause) => cause);
 

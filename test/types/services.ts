@@ -2,6 +2,7 @@ import type { HealthCheckService } from '@nestjs/terminus';
 import type { TestingModule, TestingModuleBuilder } from '@nestjs/testing';
 import {
   type ExpiringKeys,
+  type KeyCondition,
   type KeyspaceHealth,
   KeyspaceNotificationsModule,
 } from '../../lib/index.js';
@@ -14,6 +15,20 @@ export async function deadlines(keys: ExpiringKeys) {
   await keys.set('a', '', { ttlMs: 1, at: new Date() });
   // @ts-expect-error A bare number has no unit.
   await keys.expire('a', 1000);
+}
+
+export async function conditions(keys: ExpiringKeys, condition?: KeyCondition) {
+  (await keys.cancel('a', { ifValue: 'ann' })) satisfies boolean;
+  (await keys.expire('a', { ttlMs: 1 }, { ifValue: Buffer.of(1) })) satisfies boolean;
+  (await keys.extend('a', 1, condition)) satisfies Date | undefined;
+  // @ts-expect-error A value is a string or a Buffer.
+  await keys.cancel('a', { ifValue: 7 });
+  // @ts-expect-error A bare value is no condition.
+  await keys.cancel('a', 'ann');
+  // @ts-expect-error It is no part of the deadline.
+  await keys.expire('a', { ttlMs: 1, ifValue: 'ann' });
+  // @ts-expect-error set() takes none.
+  await keys.set('a', '', { ttlMs: 1 }, { ifValue: 'ann' });
 }
 
 export function health(terminus: HealthCheckService, keyspace: KeyspaceHealth) {
