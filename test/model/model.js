@@ -15,6 +15,7 @@ import { isValueOf, textOf } from './values.js';
  * @property {string} key
  * @property {string} [target] Of a RENAME.
  * @property {string} [value]
+ * @property {string} [ifValue]
  * @property {Span} [deadline]
  * @property {number} [byMs] Of an extension.
  * @property {Span} ran
@@ -136,6 +137,12 @@ function evict(key, ran, rules) {
 const exists = (key) => key.value !== undefined;
 const isInRedis = (key) => exists(key) && !key.isEvicted;
 
+/** A missing key is judged by its copy, and a ledger that is behind may have any earlier value. */
+function mayMatch(key, { ifValue }) {
+  if (ifValue === undefined) return true;
+  return exists(key) ? key.value === ifValue : key.values.includes(ifValue);
+}
+
 /** Each changes the keys and returns the reply. Where either reply is right, it takes the step's. */
 const ACTIONS = {
   set: (key, step, rules) => writeAsOwner(key, step, rules, step.value, step.deadline),
@@ -239,7 +246,8 @@ function takeStep(worlds, step, rules) {
   return (mayDelete ? ['PEXPIRE', 'DEL'] : [step.action]).flatMap((action) =>
     worlds.flatMap((before) => {
       const after = copy(before);
-      const reply = ACTIONS[action](after[step.key], step, rules, after);
+      const key = after[step.key];
+      const reply = mayMatch(key, step) && ACTIONS[action](key, step, rules, after);
       if (step.result !== 'unknown') return reply === step.result ? [after] : [];
       return [rules.losesWrites && step.deadline ? undone(before, step, rules) : before, after];
     }),

@@ -103,6 +103,20 @@ test.each([
   expect(judge(['k'], steps, calls, rules)).toEqual(expect.any(String));
 });
 
+const cancelIf = (ifValue, result) => ({ ...step('cancel', [50], result), ifValue });
+
+test.each([
+  [true, 'a match that cancels', [set, cancelIf('one', true)], []],
+  [true, 'a mismatch that does not', [set, cancelIf('two', false)], [call]],
+  [true, 'a match with the copy of a deleted key', [set, deleted, cancelIf('one', true)], []],
+  [false, 'a match that does not cancel', [set, cancelIf('one', false)], [call]],
+  [false, 'a mismatch that cancels', [set, cancelIf('two', true)], []],
+  [false, 'a mismatch that cancels and denies it', [set, cancelIf('two', false)], []],
+  [false, 'a match with a value that the key never had', [set, deleted, cancelIf('two', true)], []],
+])('of ifValue, the model says %s to %s', (isAllowed, _name, steps, calls) => {
+  expect(judge(['k'], steps, calls, CALM) === undefined).toBe(isAllowed);
+});
+
 const EVICTING = { ...FAULTY, evictions: [{ from: 40, to: 45 }] };
 
 test.each([

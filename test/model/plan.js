@@ -8,6 +8,7 @@ export const BEFORE_MS = 3 * RUN_MS;
 const [NEAR_MS, FAR_MS] = [2 * RUN_MS, 6 * RUN_MS];
 
 const OWN_ACTIONS = ['set', 'set', 'setIfAbsent', 'expire', 'extend', 'cancel'];
+const CONDITIONAL_ACTIONS = ['expire', 'extend', 'cancel'];
 const PLAIN_ACTIONS = ['SET', 'SET', 'DEL', 'PERSIST', 'PEXPIRE', 'PEXPIRE', 'RENAME', 'HSET'];
 const OPENINGS = [['set'], ['set'], ['SET'], ['HSET', 'PEXPIRE']];
 
@@ -131,11 +132,22 @@ function planStory(kind, seed, index, hasOtherClient) {
     if (action === 'RENAME' && between(0, 2) > 0) [key, other] = [other, key];
     return step;
   });
+  addConditions(steps, pick);
   // Redis itself may postpone a deadline. MIGRATE passes a TTL on as a duration, and so does the
   // replication of Redis 6.2 for other clients' commands.
   const movesSlots = kind === 'cluster' || kind === 'migrating';
   const maySlip = (movesSlots && MOVING_TAGS.includes(tag)) || (kind === 'cluster' && isShared);
   return { keys, maySlip, isContest, steps };
+}
+
+/** Half of the calls that can have an `ifValue` get one: mostly the value that was written last. */
+function addConditions(steps, pick) {
+  const written = [];
+  for (const step of steps) {
+    if (/^(set|setIfAbsent|SET|HSET)$/.test(step.action)) written.push(step.value);
+    if (!CONDITIONAL_ACTIONS.includes(step.action) || pick([true, false])) continue;
+    step.ifValue = pick([written.at(-1), written.at(-1), pick(written), step.value]);
+  }
 }
 
 /** Another client meets a confirmed deadline, and nobody waits for the group to notice. */

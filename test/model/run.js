@@ -136,8 +136,9 @@ function timeline(steps, calls, { evictions, damages }) {
   const start = steps[0]?.ran.from ?? 0;
   const span = ({ from, to }) => `${from - start}..${to - start}`;
   return [
-    ...steps.map(({ ran, action, key, target, value, deadline, result }) => {
+    ...steps.map(({ ran, action, key, target, value, ifValue, deadline, result }) => {
       const words = [action, key, target ?? value?.trim(), deadline && `until ${span(deadline)}`];
+      if (ifValue) words.push(`if ${ifValue.trim()}`);
       return `  ${span(ran)} ${words.filter(Boolean).join(' ')}: ${result}`;
     }),
     ...evictions.map((ran) => `  ${span(ran)} eviction`),

@@ -22,7 +22,7 @@ export async function tell(story, site, fleet) {
   const steps = [];
   let refusals = 0;
   for (const planned of story.steps) {
-    const { action, key, target, value, ttlMs, byMs } = planned;
+    const { action, key, target, value, ifValue, ttlMs, byMs } = planned;
     const from = await site.now();
     const isAbsolute = !COMMANDS[action] && (planned.isAbsolute || ttlMs < 0);
     const reply = await (
@@ -41,7 +41,7 @@ export async function tell(story, site, fleet) {
         ? extendedTo(reply, from, slip)
         : { from: from + ttlMs, to: (isAbsolute ? from : to) + ttlMs + slip };
     const timed = /^(set|setIfAbsent|expire|extend|SET|PEXPIRE)$/.test(action) && { deadline };
-    steps.push({ action, key, target, value, byMs, ...timed, ran: { from, to }, result });
+    steps.push({ action, key, target, value, ifValue, byMs, ...timed, ran: { from, to }, result });
     if (result === 'unknown') break;
 
     if (planned.pause === 'brief') await pause(20 + 5 * planned.jitterMs);
@@ -57,8 +57,9 @@ export async function tell(story, site, fleet) {
   return { history: steps, refusals };
 }
 
-async function callModule(fleet, { action, key, value, byMs, writer }, deadline) {
+async function callModule(fleet, { action, key, value, ifValue, byMs, writer }, deadline) {
   const args = { expire: [deadline], extend: [byMs], cancel: [] }[action] ?? [value, deadline];
+  if (ifValue !== undefined) args.push({ ifValue });
   return (await fleet.member(writer).keys(action, key, ...args)) ?? action === 'set';
 }
 
