@@ -9,6 +9,8 @@ const NEST = ['common', 'core', 'microservices', 'platform-express', 'testing'];
 const EMITTERS = { 11: '3', 12: '12' };
 /** They build and check the repository. No test loads them. */
 const TOOLS = /^(@arethetypeswrong\/|@nestjs\/(cli|terminus)$|bullmq|oxlint|prettier|publint)/;
+/** Only `test:recipes` loads them. */
+const RECIPES = /^(@nestjs-cls\/|pg$|typeorm$)/;
 
 const readManifest = (folder) => JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8'));
 
@@ -20,7 +22,9 @@ export function copyCheckout(folder, nest, env) {
 
   const manifest = readManifest(root);
   const devDependencies = Object.fromEntries([
-    ...Object.entries(manifest.devDependencies).filter(([name]) => !TOOLS.test(name)),
+    ...Object.entries(manifest.devDependencies).filter(
+      ([name]) => !TOOLS.test(name) && !RECIPES.test(name),
+    ),
     // A range, because not every package of Nest has every minor version.
     ...NEST.map((name) => [`@nestjs/${name}`, `>=${major} <=${nest}`]),
     ['@nestjs/event-emitter', EMITTERS[major]],
