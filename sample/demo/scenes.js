@@ -134,11 +134,11 @@ export async function failingOrder({ shop, redis }) {
   const record = `record:${id}`;
   const backup = await redis.admin.dumpBuffer(record);
   await redis.call('SET', record, 'damaged');
-  await redis.call('PEXPIRE', `order:${id}`, 100);
+  await redis.call('PEXPIRE', `deadline:order:${id}`, 100);
   const isFailing = async () => (await shop.get(`/support/orders/${id}`)).body.items[0]?.error;
   await until(isFailing, { ...WAIT, message: 'the order to fail' });
   say('Its record in the database is damaged, and its time runs out. Closing it fails.');
-  await command(redis, 'show', `order:${id}`);
+  await command(redis, 'show', `deadline:order:${id}`);
 
   await redis.call('RESTORE', record, 0, backup, 'REPLACE');
   say('The record is restored. There is no need to wait for the next attempt:');
@@ -182,7 +182,8 @@ export async function crash({ shop, redis }) {
   const killedAt = Date.now();
   say(`${ORDERS} orders, ${paid.length} of them paid. The shop gets SIGKILL.`);
   await pauseUntil(dueBy);
-  const isGone = async () => !(await redis.call('EXISTS', ...orders.map((o) => `order:${o.id}`)));
+  const isGone = async () =>
+    !(await redis.call('EXISTS', ...orders.map((o) => `deadline:order:${o.id}`)));
   await until(isGone, { ...WAIT, message: 'the keys to expire' });
   say('The deadline passes, and the keys are gone from Redis. The shop starts again.');
   await shop.start();

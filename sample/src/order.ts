@@ -2,7 +2,8 @@ import { z } from 'zod';
 
 export const CLOSE_ORDERS = 'close-orders';
 
-export const orderKey = (id: string) => `order:${id}`;
+/** A name of its own, since a cache under `order:<id>` would fire or cancel the deadline. */
+export const orderKey = (id: string) => `deadline:order:${id}`;
 
 /** The value of an unpaid order's key. */
 export const PendingOrder = z.object({ items: z.array(z.string()), correlationId: z.string() });

@@ -1,9 +1,17 @@
 import { randomUUID } from 'node:crypto';
 import { ConflictException, Injectable, NotFoundException } from '@nestjs/common';
-import { type DurableExpiry, ExpiringKeys, OnKeyExpired } from 'nestjs-keyspace-notifications';
+import {
+  type DurableExpiry,
+  ExpiringKeys,
+  OnKeyExpired,
+  RetryLater,
+} from 'nestjs-keyspace-notifications';
 import { correlationId, log } from './correlation.js';
 import { Database } from './database.js';
 import { CLOSE_ORDERS, type Order, orderKey, PendingOrder } from './order.js';
+
+/** Longer than it can take to store an order. */
+const PLACING_MS = 60_000;
 
 @Injectable()
 export class OrdersService {
@@ -27,7 +35,8 @@ export class OrdersService {
     await this.database.endOrder(id, { status: 'paid' });
     const order = await this.recordOf(id);
     if (order.status !== 'paid') throw new ConflictException('The order is closed');
-    await this.expiringKeys.cancel(orderKey(id));
+    // This only spares a needless call, so the buyer neither waits for it nor hears that it failed.
+    this.expiringKeys.cancel(orderKey(id)).catch(() => log(`Order ${id} keeps its deadline`));
     return order;
   }
 
@@ -46,10 +55,15 @@ export class OrdersService {
   }
 
   /** Runs on one instance, and again after a throw or a crash. A second run changes nothing. */
-  @OnKeyExpired('order:<id>', {
+  @OnKeyExpired('deadline:order:<id>', {
     durable: { group: CLOSE_ORDERS, schema: PendingOrder, backoffMs: 60_000 },
   })
   async close({ params, data, expiredAt }: DurableExpiry<PendingOrder>): Promise<void> {
+    if (!(await this.database.findOrder(params.id))) {
+      // A near deadline can come before its order is stored.
+      if (Date.now() - expiredAt.getTime() < PLACING_MS) throw new RetryLater(1000);
+      return;
+    }
     await this.database.endOrder(params.id, {
       status: 'closed',
       released: data.items,

@@ -1,3 +1,4 @@
+import { ExpiringKeys } from 'nestjs-keyspace-notifications';
 import { type Shop, startShop } from './shop.js';
 
 const MINUTE = 60_000;
@@ -26,8 +27,26 @@ test('an unpaid order closes after half an hour, and releases its items', async 
 test('a paid order loses its deadline', async () => {
   expect(await shop.post(`/orders/${id}/pay`)).toMatchObject({ code: 200 });
 
-  expect(shop.keyspace.get(`order:${id}`)).toBeUndefined();
+  expect(shop.keyspace.get(`deadline:order:${id}`)).toBeUndefined();
   expect(await order()).toMatchObject({ status: 'paid' });
+});
+
+test('an order can be paid though its deadline cannot be cancelled', async () => {
+  shop.app.get(ExpiringKeys).cancel = () => Promise.reject(new Error('Redis is down'));
+
+  expect(await shop.post(`/orders/${id}/pay`)).toMatchObject({ code: 200 });
+  await shop.keyspace.advance(30 * MINUTE);
+  expect(await order()).toMatchObject({ status: 'paid' });
+});
+
+test('a deadline that comes before its order is stored waits for it', async () => {
+  const value = '{"items":["tea"],"correlationId":"slow"}';
+  await shop.keyspace.expire('deadline:order:slow', { value });
+  expect(shop.log).not.toContain('[slow] Closed order slow');
+
+  await shop.database.addOrder('slow', ['tea']);
+  await shop.keyspace.advance(1000);
+  expect((await shop.get('/orders/slow')).body).toMatchObject({ status: 'closed' });
 });
 
 test('an extended order closes at its new deadline', async () => {
@@ -40,7 +59,7 @@ test('an extended order closes at its new deadline', async () => {
 });
 
 test('a closed order can be neither paid nor extended', async () => {
-  await shop.keyspace.expire(`order:${id}`);
+  await shop.keyspace.expire(`deadline:order:${id}`);
 
   expect(await shop.post(`/orders/${id}/pay`)).toMatchObject({ code: 409 });
   expect(await shop.post(`/orders/${id}/extend`)).toMatchObject({ code: 409 });
@@ -49,14 +68,16 @@ test('a closed order can be neither paid nor extended', async () => {
 test('an expiry that comes after the payment changes nothing', async () => {
   await shop.post(`/orders/${id}/pay`);
 
-  await shop.keyspace.expire(`order:${id}`, { value: '{"items":[],"correlationId":"first"}' });
+  await shop.keyspace.expire(`deadline:order:${id}`, {
+    value: '{"items":[],"correlationId":"first"}',
+  });
   expect(shop.keyspace.errors).toEqual([]);
   expect(await order()).toMatchObject({ status: 'paid' });
 });
 
 test('closing is tried again when the database was down', async () => {
   shop.database.isDown = true;
-  await shop.keyspace.expire(`order:${id}`);
+  await shop.keyspace.expire(`deadline:order:${id}`);
   expect(shop.keyspace.errors).toMatchObject([{ handler: 'OrdersService.close' }]);
 
   shop.database.isDown = false;
@@ -66,7 +87,7 @@ test('closing is tried again when the database was down', async () => {
 
 test('an unpaid order shows the time that is left', async () => {
   const { payBy, remainingMs } = await order();
-  expect(payBy).toBe(shop.keyspace.get(`order:${id}`)?.expiresAt.toISOString());
+  expect(payBy).toBe(shop.keyspace.get(`deadline:order:${id}`)?.expiresAt.toISOString());
   expect(Math.round(Number(remainingMs) / MINUTE)).toBe(30);
 });
 
@@ -80,11 +101,11 @@ test('each order is closed under the correlation id of the request that placed i
 
 test('support sees why an order is not closed', async () => {
   shop.database.isDown = true;
-  await shop.keyspace.expire(`order:${id}`);
+  await shop.keyspace.expire(`deadline:order:${id}`);
   expect(shop.log).toContain('[first] OrdersService.close did not succeed');
 
   const items = [
-    { key: `order:${id}`, state: 'retrying', attempts: 1, error: 'The database is down' },
+    { key: `deadline:order:${id}`, state: 'retrying', attempts: 1, error: 'The database is down' },
   ];
   expect((await shop.get(`/support/orders/${id}`)).body).toMatchObject({ items });
   expect((await shop.get('/support/orders?state=retrying')).body).toMatchObject({ items });
@@ -92,7 +113,9 @@ test('support sees why an order is not closed', async () => {
 });
 
 test('a malformed order becomes a dead letter, and does not reach the handler', async () => {
-  await shop.keyspace.expire(`order:${id}`, { value: '{"items":"tea","correlationId":"first"}' });
+  await shop.keyspace.expire(`deadline:order:${id}`, {
+    value: '{"items":"tea","correlationId":"first"}',
+  });
 
   expect(await order()).toMatchObject({ status: 'unpaid', remainingMs: 0 });
   expect((await shop.get(`/support/orders/${id}`)).body).toMatchObject({
