@@ -33,8 +33,12 @@ export function watchInterest({ name, patterns }: DurableHandler, db: number): I
   };
 }
 
-/** The `durable` option of `@OnKeyExpired` and `@OnKeyExpiring`. */
-export interface DurableOptions<Data = unknown> {
+/** The `durable` option of `@OnKeyExpired` and `@OnKeyExpiring`. Only a `schema` can give `Data`. */
+export type DurableOptions<Data = unknown> = GroupOptions<Data> &
+  NoInfer<unknown extends Data ? unknown : { schema: object }>;
+
+/** The members of `DurableOptions`. */
+interface GroupOptions<Data> {
   /** The group's identity in Redis: 1 to 100 letters, digits, `_`, `-`, `.` or `:`. */
   group: string;
   /**

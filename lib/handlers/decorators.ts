@@ -82,11 +82,18 @@ export interface ReminderOptions<Data = unknown> extends Pick<
   durable: DurableOptions<Data>;
 }
 
+/** The check of `strictFunctionTypes`, which a new Nest project has switched off. */
+export type Taking<Event, Method> = Method extends (event: infer Taken) => unknown
+  ? [Event] extends [Taken]
+    ? unknown
+    : { 'The parameter must be able to take': Event }
+  : never;
+
 /** Fits only a method that can take an `Event`. */
 export type HandlerDecorator<Event> = <Method extends (event: Event) => unknown>(
   target: object,
   name: string,
-  descriptor: TypedPropertyDescriptor<Method>,
+  descriptor: TypedPropertyDescriptor<Method> & Taking<Event, Method>,
 ) => void;
 
 /** A decorator's arguments, unchecked until boot can name the handler. */

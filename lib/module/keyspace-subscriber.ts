@@ -2,7 +2,7 @@ import { Inject, Injectable } from '@nestjs/common';
 import type { Observable } from 'rxjs';
 import type { KeyEvent } from '../core/events.js';
 import type { KeyspaceStatus } from '../core/keyspace-status.js';
-import type { HandlerDecorator } from '../handlers/decorators.js';
+import type { HandlerDecorator, Taking } from '../handlers/decorators.js';
 import { ConnectionLifecycle } from './connection-lifecycle.js';
 
 /** Listens to Redis, and republishes what it hears as the Nest events `keyspace.<type>`. */
@@ -25,10 +25,10 @@ export class KeyspaceSubscriber {
    * in `onModuleInit()`; later it throws.
    * @param name Stands for `Class.method` in logs, errors and the status.
    */
-  register<Event>(
+  register<Event, Handle extends (event: Event) => unknown>(
     name: string,
     decorator: HandlerDecorator<Event>,
-    handle: (event: NoInfer<Event>) => unknown,
+    handle: Handle & Taking<Event, Handle>,
   ): void {
     this.connection.registrations.add(name, decorator, handle);
   }

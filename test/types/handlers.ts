@@ -2,6 +2,7 @@ import * as v from 'valibot';
 import { z } from 'zod';
 import {
   type DurableExpiry,
+  type DurableOptions,
   type DurableReminder,
   type HashFieldExpiredEvent,
   type KeyEvent,
@@ -25,6 +26,10 @@ const typed = { durable: { group: 'orders', schema } };
 const byValibot = { durable: { group: 'orders', schema: v.object({ total: v.number() }) } };
 type Order = z.infer<typeof schema>;
 
+const annotated: DurableOptions<Order> = { group: 'orders', schema };
+// @ts-expect-error Only a schema can give an order.
+export const unvalidated: DurableOptions<Order> = { group: 'orders' };
+
 export function registered(subscriber: KeyspaceSubscriber) {
   subscriber.register('a', OnKeyExpired('a:*', typed), (event) => event.data.total.toFixed());
   subscriber.register('a', OnKeySet('a:*'), (event: KeyEvent) => event.key);
@@ -33,11 +38,14 @@ export function registered(subscriber: KeyspaceSubscriber) {
   subscriber.register('a', OnKeyExpired('a:*'), (event: DurableExpiry) => event.value);
   // @ts-expect-error The schema's output has a number.
   subscriber.register('a', OnKeyExpired('a:*', typed), (e: DurableExpiry<string>) => e);
+  // @ts-expect-error Nothing has validated it.
+  subscriber.register('a', OnKeyExpired('a:*', { durable }), (e: DurableExpiry<Order>) => e);
 }
 
 export class Right {
   @OnKeyExpired('a:*', typed) zod(_event: DurableExpiry<Order>) {}
   @OnKeyExpired('a:*', byValibot) valibot(_event: DurableExpiry<{ total: number }>) {}
+  @OnKeyExpired('a:*', { durable: annotated }) annotated(_event: DurableExpiry<Order>) {}
   @OnKeyExpired('a:*', typed) untyped(_event: DurableExpiry) {}
   @OnKeyExpiring('a:*', { beforeMs: 1, durable }) reminder(_event: DurableReminder) {}
   @OnKeyExpiring('a:*', { beforeMs: 1, ...typed }) typedReminder(_event: DurableReminder<Order>) {}
@@ -45,6 +53,8 @@ export class Right {
   @OnKeyExpired() wider(_event: KeyEvent) {}
   @OnKeyExpired(['a:*', 'b:*']) part(_event: { key: string }) {}
   @OnKeyExpired() parameterless() {}
+  @OnKeyExpired() generic<Event extends KeyEvent>(_event: Event) {}
+  @OnKeyExpired() rest(..._events: unknown[]) {}
   @OnKeyExpired() optionalSecond(_event: KeyEvent, _extra?: number) {}
   @OnKeyExpired() protected async hidden(_event: KeyExpiredEvent) {}
   @OnKeyExpired('a:*', { durable }) async durable(_event: DurableExpiry) {}
@@ -77,6 +87,8 @@ export class Wrong {
   @OnKeyExpiring('a:*', { beforeMs: 1, durable }) noReminderSchema(
     _event: DurableReminder<Order>,
   ) {}
+  // @ts-expect-error Naming the type validates nothing.
+  @OnKeyExpired<Order>('a:*', { durable }) named(_event: DurableExpiry<Order>) {}
   // @ts-expect-error A reminder is no expiry.
   @OnKeyExpiring('a:*', { beforeMs: 1, durable }) reminder(_event: DurableExpiry) {}
   // @ts-expect-error It needs beforeMs.

@@ -12,15 +12,17 @@ const entries = [join(lib, 'index.ts'), join(lib, 'testing/index.ts')];
 
 const { config } = ts.readConfigFile(join(root, 'tsconfig.json'), (path) => ts.sys.readFile(path));
 const { options } = ts.parseJsonConfigFileContent(config, ts.sys, root);
-const service = ts.createLanguageService({
-  ...ts.sys,
-  useCaseSensitiveFileNames: () => true,
-  getCompilationSettings: () => options,
-  getScriptFileNames: () => [handlers, services, ...entries],
-  getScriptVersion: () => '1',
-  getScriptSnapshot: (path) => ts.ScriptSnapshot.fromString(ts.sys.readFile(path) ?? ''),
-  getDefaultLibFileName: ts.getDefaultLibFilePath,
-});
+const serviceWith = (changes) =>
+  ts.createLanguageService({
+    ...ts.sys,
+    useCaseSensitiveFileNames: () => true,
+    getCompilationSettings: () => ({ ...options, ...changes }),
+    getScriptFileNames: () => [handlers, services, ...entries],
+    getScriptVersion: () => '1',
+    getScriptSnapshot: (path) => ts.ScriptSnapshot.fromString(ts.sys.readFile(path) ?? ''),
+    getDefaultLibFileName: ts.getDefaultLibFilePath,
+  });
+const service = serviceWith({});
 
 /** The declarations in lib/ that a user meets: the exports, and all that their types name. */
 function publicDeclarations() {
@@ -63,9 +65,15 @@ const nameOf = (node) => {
 const docOf = (node) => node.jsDoc?.at(-1)?.getText() ?? '';
 
 test.each([
-  ['handlers', handlers],
-  ['services', services],
-])('right %s compile, and wrong ones do not', (_name, path) => {
+  ['handlers', handlers, service],
+  ['services', services, service],
+  // Without `strictFunctionTypes`, a parameter may be narrower than what it is given.
+  [
+    'handlers of an app that is not strict',
+    handlers,
+    serviceWith({ strict: false, strictNullChecks: true }),
+  ],
+])('right %s compile, and wrong ones do not', (_name, path, service) => {
   const errors = [
     ...service.getSyntacticDiagnostics(path),
     ...service.getSemanticDiagnostics(path),
@@ -89,7 +97,7 @@ test.each([
 
 test('every public name has a doc comment', () => {
   const declarations = publicDeclarations();
-  expect(declarations.map(nameOf)).toContain('lib/core/durable.ts: DurableOptions.leaseMs');
+  expect(declarations.map(nameOf)).toContain('lib/core/durable.ts: GroupOptions.leaseMs');
   expect(declarations.filter((node) => !docOf(node)).map(nameOf)).toEqual([]);
 });
 
