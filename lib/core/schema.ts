@@ -21,6 +21,10 @@ interface SchemaIssue {
   readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[] | undefined;
 }
 
+const MAX_ISSUES = 10;
+/** The members in which zod and valibot tell what the schema asks for, the most telling first. */
+const RULES = ['expected', 'values', 'format', 'minimum', 'maximum', 'type'];
+
 export function isStandardSchema(input: unknown): input is StandardSchema {
   return typeof (input as Partial<StandardSchema> | null)?.['~standard']?.validate === 'function';
 }
@@ -34,9 +38,8 @@ export async function validate(schema: StandardSchema, event: DurableEvent): Pro
   const result = await schema['~standard'].validate(input);
   if (!result.issues) return result.value;
   if (input === undefined) throw new UnrecoverableError('The schema needs a value; none is known');
-  const paths = [...new Set(result.issues.map(pathOf))].filter(Boolean);
-  const where = paths.length > 0 ? ` at ${show(paths)}` : '';
-  throw new UnrecoverableError(`The value does not fit the schema${where}`);
+  const faults = new Set(result.issues.slice(0, MAX_ISSUES).map(faultOf));
+  throw new UnrecoverableError(`The value does not fit the schema${[...faults].join(';')}`);
 }
 
 function inputOf({ value, valueBuffer }: DurableEvent): unknown {
@@ -51,6 +54,11 @@ function inputOf({ value, valueBuffer }: DurableEvent): unknown {
   }
 }
 
-function pathOf({ path = [] }: SchemaIssue): string {
-  return path.map((step) => String(typeof step === 'object' ? step.key : step)).join('.');
+function faultOf(issue: SchemaIssue): string {
+  const path = issue.path?.map((step) => String(typeof step === 'object' ? step.key : step));
+  const where = path?.length ? ` at ${show(path.join('.'))}` : '';
+  const member = RULES.find((name) => (Reflect.get(issue, name) ?? null) !== null);
+  if (!member) return where;
+  const rule: unknown = Reflect.get(issue, member);
+  return `${where}: expected ${member === 'expected' ? String(rule) : `${member} ${show(rule)}`}`;
 }

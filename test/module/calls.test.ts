@@ -129,6 +129,8 @@ describe('around', () => {
 
 describe('schema', () => {
   const Order = z.object({ total: z.coerce.number(), card: z.enum(['visa']) });
+  const bare = { '~standard': { validate: (message) => ({ issues: [{ message }] }) } };
+  const UNFIT = 'The value does not fit the schema';
 
   it.each([
     ['zod', Order],
@@ -150,8 +152,17 @@ describe('schema', () => {
   });
 
   it.each([
-    ['{"total":1,"card":"SECRET"}', {}, 'The value does not fit the schema at ["card"]'],
-    ['"SECRET"', { schema: v.number() }, 'The value does not fit the schema'],
+    ['{"total":1,"card":"SECRET"}', {}, `${UNFIT} at "card": expected values ["visa"]`],
+    [
+      '{"total":"SECRET"}',
+      {},
+      `${UNFIT} at "total": expected number; at "card": expected values ["visa"]`,
+    ],
+    ['"SECRET"', { schema: z.email() }, `${UNFIT}: expected format "email"`],
+    ['"SECRET"', { schema: z.string().max(2) }, `${UNFIT}: expected maximum 2`],
+    ['"SECRET"', { schema: v.pipe(v.string(), v.email()) }, `${UNFIT}: expected type "email"`],
+    ['"SECRET"', { schema: bare }, UNFIT],
+    ['"SECRET"', { schema: v.number() }, `${UNFIT}: expected number`],
     ['SECRET', {}, 'The schema needs JSON, and the value is other text'],
   ])('refuses %s for good, and does not quote it', async (value, options, message) => {
     const orders = durable({ schema: Order, ...options });

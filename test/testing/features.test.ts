@@ -96,7 +96,7 @@ it('runs around, register(), a schema and an Observable', async () => {
     {
       key: 'order:2',
       attempts: 1,
-      error: expect.stringContaining('does not fit the schema at ["total"]'),
+      error: expect.stringContaining('does not fit the schema at "total": expected number'),
     },
     { key: 'order:3', attempts: 1, error: expect.stringContaining('not UTF-8 text') },
   ]);
