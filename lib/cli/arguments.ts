@@ -1,5 +1,6 @@
 import { parseArgs } from 'node:util';
 import { KeyspaceError, messageOf, show } from '../core/errors.js';
+import { MAX_DELAY_MS } from '../core/handler-errors.js';
 
 const STRING = { type: 'string' } as const;
 const FLAG = { type: 'boolean' } as const;
@@ -17,6 +18,7 @@ const COMMON = {
 };
 const OPTIONS = {
   ...COMMON,
+  key: STRING,
   state: STRING,
   limit: STRING,
   cursor: STRING,
@@ -25,6 +27,9 @@ const OPTIONS = {
 };
 
 const URL_START = /^(redis|valkey)s?:\/\//i;
+
+const UNITS = { ms: 1, s: 1000, min: 60_000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+const DURATION_PART = /(\d+(?:\.\d+)?)(ms|s|min|m|h|d)/g;
 
 export type Options = ReturnType<typeof split>['values'];
 
@@ -65,6 +70,17 @@ export function parseCommandLine<Command extends Usage>(
   );
   if (stray) throw wrongUse(`${name} does not take --${stray}`);
   return { command, operands, options };
+}
+
+/** Gives milliseconds. A bare number is refused, since people differ on its unit. */
+export function parseDuration(text: string): number {
+  let ms = 0;
+  for (const [, count, unit] of text.matchAll(DURATION_PART)) {
+    ms += Math.round(Number(count) * UNITS[unit as keyof typeof UNITS]);
+  }
+  if (text.replace(DURATION_PART, '') === '' && ms > 0 && ms <= MAX_DELAY_MS) return ms;
+  const rule = 'a time above 0 with its unit, such as 500ms, 30s, 30m, 1h30m or 1d';
+  throw wrongUse(`DURATION must be ${rule}; received ${show(text)}`);
 }
 
 function split(args: string[]) {

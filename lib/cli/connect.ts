@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import type { ConnectionOptions } from 'node:tls';
 import type { RedisOptions } from 'ioredis';
 import { toBytes } from '../core/bytes.js';
-import { about, isTransient, KeyspaceError, messageOf, show } from '../core/errors.js';
+import { about, isTransient, KeyspaceError, messageOf, show, wrongInput } from '../core/errors.js';
 import { Lifetime } from '../core/lifetime.js';
 import { Namespace } from '../core/namespace.js';
 import { Status } from '../core/status.js';
@@ -121,8 +121,4 @@ async function modeOf(server: Server): Promise<string | undefined> {
   } finally {
     life.end();
   }
-}
-
-function wrongInput(message: string): KeyspaceError {
-  return new KeyspaceError('INVALID_INPUT', message);
 }

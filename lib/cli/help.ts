@@ -10,9 +10,12 @@ Commands that change nothing
   show KEY             The key's entries in all groups, with their whole errors
 
 Commands that steer
+  cancel KEY           Before its deadline: delete the key, and deliver nothing
+  extend KEY DURATION  Before its deadline: add 500ms, 30s, 30m, 1h30m, 1d...
+  fire KEY             Before its deadline: make the key expire now
   retry GROUP [ID]     Run one waiting retry now, or all
   replay GROUP [ID]    Queue one dead letter again with fresh attempts, or all
-  discard GROUP [ID]   Delete one dead letter or retry, or all dead letters
+  discard GROUP [ID]   Delete one due, retrying or dead entry, or all dead ones
   pause GROUP          Hold the group on all instances; no attempt is spent
   resume GROUP         Let a paused group work again
   remove GROUP         Delete a group that has no worker, with all its entries
@@ -20,11 +23,12 @@ Commands that steer
                        between a single server and a Cluster
 
 Options
+  --key KEY            retry, replay, discard: the key's entries, in place of ID
   --state STATE        entries: only scheduled, due, running, retrying or dead
   --limit N            entries: the size of a page, up to 1000 (default 20)
   --cursor CURSOR      entries: go on where the previous page ended
   --values             entries, show: also print the values
-  --yes                Confirm remove, or discard without an ID
+  --yes                Confirm remove, or the discard of all dead letters
   --json               Print JSON in place of tables
   -h, --help           Print this text
 
@@ -46,6 +50,6 @@ Examples
   ${PROGRAM} status
   ${PROGRAM} entries close-orders --state retrying
   ${PROGRAM} show order:42 --values
-  ${PROGRAM} retry close-orders
+  ${PROGRAM} discard close-orders --key order:42
 
 It exits with 0 on success, 2 for wrong input, and 1 for any other failure.`;

@@ -6,12 +6,8 @@ import { connect, type Environment } from './connect.js';
 import { HELP, PROGRAM } from './help.js';
 import { type Streams, Terminal } from './terminal.js';
 
-export interface Shell extends Streams {
-  env: Environment;
-}
-
 /** Runs one command. Gives the exit code: 0, 2 for wrong input, or 1 for any other failure. */
-export async function run(args: string[], shell: Shell): Promise<number> {
+export async function run(args: string[], shell: Streams & { env: Environment }): Promise<number> {
   const terminal = new Terminal(shell);
   const life = new Lifetime();
   try {
@@ -42,6 +38,8 @@ export async function run(args: string[], shell: Shell): Promise<number> {
 function inShellTerms(message: string): string {
   return message
     .replace(/^(DurableGroups|KeyspaceNotificationsModule): /, '')
+    .replace(/^ExpiringKeys\.\w+\((".*")\)(?= failed|: outcome)/, 'The change of $1')
+    .replace('21 letters and digits', '$& (a key goes after --key)')
     .replace('`prefix` and `keyPrefix`', '--prefix and --key-prefix')
     .replace(', or pass waitForReplicas: false', '')
     .replace(/`connection`( or `credentials`)?/g, 'the URL');

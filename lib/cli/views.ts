@@ -5,7 +5,7 @@ import type { NodeReport } from './node-report.js';
 import { table } from './table.js';
 
 /** A list cuts errors short, and `show` gives them whole. */
-const ERROR_WIDTH = 60;
+const ERROR_WIDTH = 80;
 const UNKNOWN = '?';
 const NEVER = 'never';
 
@@ -21,19 +21,23 @@ export function nodeTable(nodes: NodeReport[]): string[] {
   });
 }
 
-export function groupTable(groups: (GroupStats & { group: string })[]): string[] {
+type GroupReport = GroupStats & { group: string; workers: number; patterns: string[] };
+
+export function groupTable(groups: GroupReport[]): string[] {
   if (groups.length === 0) {
     return ['No durable group is registered. Check the database, --prefix and --key-prefix.'];
   }
   return table(groups, {
     GROUP: (stats) => stats.group,
     PAUSED: (stats) => (stats.paused ? 'yes' : 'no'),
-    SCHEDULED: (stats) => stats.scheduled,
+    WORKERS: (stats) => stats.workers,
+    SCHEDULED: (stats) => Math.max(stats.scheduled - stats.retrying, 0),
     RETRYING: (stats) => stats.retrying,
     DUE: (stats) => stats.due,
     RUNNING: (stats) => stats.running,
     DEAD: (stats) => stats.dead,
     'OLDEST DUE': (stats) => (stats.due > 0 ? duration(stats.oldestDueMs) : undefined),
+    PATTERNS: (stats) => stats.patterns.join(' '),
   });
 }
 
@@ -52,7 +56,6 @@ export function entryTable(entries: ListedEntry[]): string[] {
 }
 
 export function entryDetails(entry: ListedEntry & { group: string }): string[] {
-  const when = (date: Date) => (isNever(date) ? NEVER : `${moment(date)} (${fromNow(date)})`);
   const fields = {
     Group: entry.group,
     Key: entry.key,
@@ -74,6 +77,10 @@ export function entryJson({ valueBuffer, ...entry }: ListedEntry): object {
 
 export function counted(count: number): string {
   return `${count.toLocaleString('en')} ${count === 1 ? 'entry' : 'entries'}`;
+}
+
+export function when(date: Date): string {
+  return isNever(date) ? NEVER : `${moment(date)} (${fromNow(date)})`;
 }
 
 function valueText(value: ValueBuffer): string | undefined {

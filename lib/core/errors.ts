@@ -34,6 +34,10 @@ export class KeyspaceError extends Error {
   }
 }
 
+export function wrongInput(message: string): KeyspaceError {
+  return new KeyspaceError('INVALID_INPUT', message);
+}
+
 export function hasCode(error: unknown, code: KeyspaceErrorCode): error is KeyspaceError {
   return error instanceof KeyspaceError && error.code === code;
 }

@@ -1,5 +1,5 @@
 import type { Bytes } from './bytes.js';
-import { KeyspaceError } from './errors.js';
+import { wrongInput } from './errors.js';
 
 export type Token =
   | { kind: 'literal'; bytes: Bytes }
@@ -13,7 +13,7 @@ const ANY_BYTE = new Uint8Array(256).fill(1);
 /** Errors complete the sentence "the pattern ...". */
 export function parsePattern(source: Bytes): Token[] {
   if (source.length > MAX_BYTES) {
-    throw invalid(`has ${source.length} bytes; shorten it to ${MAX_BYTES}`);
+    throw wrongInput(`has ${source.length} bytes; shorten it to ${MAX_BYTES}`);
   }
   const tokens: Token[] = [];
   for (let at = 0; at < source.length; at++) {
@@ -41,9 +41,10 @@ export function parsePattern(source: Bytes): Token[] {
 
 function readName(rest: Bytes, earlier: Token[]): string {
   const name = /^<([A-Za-z]\w*)>/.exec(rest)?.[1];
-  if (!name) throw invalid('has a "<" that begins no <name>; write \\< for the character itself');
+  if (!name)
+    throw wrongInput('has a "<" that begins no <name>; write \\< for the character itself');
   if (earlier.some((token) => token.kind === 'param' && token.name === name)) {
-    throw invalid(`has <${name}> twice; rename one`);
+    throw wrongInput(`has <${name}> twice; rename one`);
   }
   return name;
 }
@@ -67,8 +68,4 @@ function readClass(source: Bytes, at: number, members: Uint8Array): number {
   }
   if (negated) members.forEach((member, byte) => (members[byte] = 1 - member));
   return at;
-}
-
-function invalid(problem: string): KeyspaceError {
-  return new KeyspaceError('INVALID_INPUT', problem);
 }

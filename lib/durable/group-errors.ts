@@ -1,11 +1,20 @@
-import { KeyspaceError, show } from '../core/errors.js';
+import { type Bytes, toText } from '../core/bytes.js';
+import { KeyspaceError, show, wrongInput } from '../core/errors.js';
+import { Pattern } from '../core/pattern.js';
 
-export function noGroupMatches(key: string, patterns: string[]): KeyspaceError {
-  return new KeyspaceError(
-    'NO_GROUP',
-    `No durable group matches the key ${show(key)}; the registered patterns are ` +
-      `${show(patterns)}. Start an app with a durable handler for the key first`,
-  );
+export function noGroupMatches(key: Bytes, patterns: string[]): KeyspaceError {
+  const matches = (source: string) => !!new Pattern(source).match(key);
+  const near = patterns.find((each) => !matches(each) && matches(each.replace(/<\w+>/g, '?*')));
+  const fix = near
+    ? `In ${show(near)}, a <name> takes no colon. Leave it out of that part, or match it with *`
+    : 'Check the key, `prefix` and `keyPrefix`, or start an app with a durable handler for it';
+  const problem = `No durable group matches the key ${show(toText(key))}`;
+  const known = `the registered patterns are ${show(patterns)}`;
+  return new KeyspaceError('NO_GROUP', `${problem}; ${known}. ${fix}`);
+}
+
+export function pauseProblem(group: string): string {
+  return `The group ${show(group)} is paused, so nothing runs until it is resumed`;
 }
 
 export function noSuchGroup(group: string, known: string[]): KeyspaceError {
@@ -20,11 +29,8 @@ export function noGroups(): KeyspaceError {
 }
 
 export function groupInUse(group: string): KeyspaceError {
-  return new KeyspaceError(
-    'INVALID_INPUT',
-    `The group ${show(group)} has a worker, which would register it again. ` +
-      'Deploy without its handler first',
-  );
+  const problem = `The group ${show(group)} has a worker, which would register it again`;
+  return wrongInput(`${problem}. Deploy without its handler first`);
 }
 
 export function ledgerFull(limit: number): KeyspaceError {
@@ -37,5 +43,5 @@ export function ledgerFull(limit: number): KeyspaceError {
 
 export function badCursor(cursor: string): KeyspaceError {
   const message = `cursor must come from the previous page of the same query; received ${show(cursor)}`;
-  return new KeyspaceError('INVALID_INPUT', message);
+  return wrongInput(message);
 }

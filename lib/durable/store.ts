@@ -95,8 +95,10 @@ export type SteerAction = 'run' | 'discard';
 
 /** Which entries to run now or to discard: one by its id, or all. */
 export interface Selection {
-  states: readonly ('retrying' | 'dead')[];
+  states: readonly EntryState[];
   id?: string;
+  /** That entry's key, which spares the search for a due one. */
+  key?: Bytes;
   progress?: OnProgress;
 }
 

@@ -52,7 +52,6 @@ const entriesSchema = optionsObject({
   key: v.optional(v.custom<string | Buffer>(isKey, 'a string or a Buffer')),
   ...page,
 });
-const idSchema = v.optional(v.string("an entry's id"));
 
 /** Looks into and steers the durable groups in Redis, this app's or another's. */
 @Injectable()
@@ -72,12 +71,8 @@ export class DurableGroups {
 
   /** Reads a page of a group's entries: running ones, then waiting ones soonest first, then dead ones. */
   async entries(group: string, options: EntryOptions = {}): Promise<EntryPage> {
-    const { key, ...query } = parse(
-      entriesSchema,
-      options,
-      'DurableGroups.entries()',
-      'the options',
-    );
+    const subject = 'DurableGroups.entries()';
+    const { key, ...query } = parse(entriesSchema, options, subject, 'the options');
     const bytes = key === undefined ? undefined : toBytes(key);
     return this.adminFor('entries', group).entries(group, { ...query, key: bytes });
   }
@@ -90,17 +85,17 @@ export class DurableGroups {
 
   /** Runs one waiting retry, or all, now. Gives the count. */
   async retry(group: string, id?: string): Promise<number> {
-    return this.adminFor('retry', group, id).retry(group, id);
+    return this.adminFor('retry', group).steer(group, 'retry', { id });
   }
 
   /** Queues one dead letter again, or all, with the same `id` and fresh attempts. Gives the count. */
   async replay(group: string, id?: string): Promise<number> {
-    return this.adminFor('replay', group, id).replay(group, id);
+    return this.adminFor('replay', group).steer(group, 'replay', { id });
   }
 
-  /** Deletes one dead letter or waiting retry or, without an id, all dead letters. Gives the count. */
+  /** Deletes one due, retrying or dead entry or, without an id, all dead letters. Gives the count. */
   async discard(group: string, id?: string): Promise<number> {
-    return this.adminFor('discard', group, id).discard(group, id);
+    return this.adminFor('discard', group).steer(group, 'discard', { id });
   }
 
   /**
@@ -108,12 +103,12 @@ export class DurableGroups {
    * spends no attempt. Once this resolves no call starts; those that are running go on.
    */
   async pause(group: string): Promise<void> {
-    return this.adminFor('pause', group).pause(group);
+    return this.adminFor('pause', group).setPaused(group, true);
   }
 
   /** Lets a paused group work again. */
   async resume(group: string): Promise<void> {
-    return this.adminFor('resume', group).resume(group);
+    return this.adminFor('resume', group).setPaused(group, false);
   }
 
   /**
@@ -124,9 +119,8 @@ export class DurableGroups {
     return this.adminFor('remove', group).remove(group);
   }
 
-  private adminFor(method: string, group: unknown, id?: unknown): Admin {
+  private adminFor(method: string, group: unknown): Admin {
     parse(groupName, group, `DurableGroups.${method}()`, 'the group');
-    parse(idSchema, id, `DurableGroups.${method}()`, 'the id');
     return this.connection.engine.groups;
   }
 }

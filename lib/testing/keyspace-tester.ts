@@ -142,15 +142,8 @@ export class KeyspaceTester {
       const { pattern, connection } =
         typeof given === 'string' || Array.isArray(given) ? { pattern: given } : given;
       const patterns = [pattern].flat().map((source) => patternOf(source, 'KeyspaceTester').source);
-      const definition = {
-        group,
-        patterns,
-        value: true,
-        watch: true,
-        beforeMs: 0,
-        isRetired: false,
-      };
-      return { connection, definition };
+      const settings = { value: true, watch: true, beforeMs: 0, isRetired: false };
+      return { connection, definition: { group, patterns, ...settings } };
     });
   }
 

@@ -2,6 +2,7 @@ import { type Bytes, toBytes } from '../core/bytes.js';
 import type { DurableHandler } from '../core/durable.js';
 import type { KeyspaceGap, ValueBuffer } from '../core/events.js';
 import { Lifetime } from '../core/lifetime.js';
+import { pauseProblem } from '../durable/group-errors.js';
 import { Admin } from '../durable/groups/admin.js';
 import { type Definition, definitionOf } from '../durable/groups/definitions.js';
 import { startWorkers, type Worker } from '../durable/worker/worker.js';
@@ -27,7 +28,10 @@ export class MemoryEngine implements Engine {
   ) {
     this.ownPrefix = toBytes(context.options.prefix);
     this.db = context.options.source.db;
-    this.keys = new MemoryStore(clock, this.ownPrefix, (type, key) => this.emit(type, key));
+    const setDegraded = context.status.source('degraded');
+    const isOwn = (name: string) => context.durableHandlers().some(({ group }) => group === name);
+    const showPaused = (groups: string[]) => setDegraded(...groups.filter(isOwn).map(pauseProblem));
+    this.keys = new MemoryStore(clock, this.ownPrefix, this.emit.bind(this), showPaused);
     this.groups = new Admin(this.keys);
     for (const group of [...context.durableHandlers().map(definitionOf), ...otherGroups]) {
       this.keys.register(group);

@@ -6,7 +6,7 @@ import type { ManualClock } from './manual-clock.js';
 
 export interface MemoryEntry extends Work, ListedWork {
   endsAt: number;
-  /** Whether a worker has had it. */
+  /** Whether a worker has had it, or it was discarded. */
   hasFired: boolean;
   /** A reminder that was stopped while it was running or dead. */
   isWithdrawn: boolean;
@@ -27,6 +27,7 @@ let lastId = 0;
 /** One durable group's entries, and the queue from which the real worker claims them. */
 export class MemoryGroup implements WorkQueue {
   readonly latencyMs = 0;
+  isPaused = false;
   readonly entries = new Set<MemoryEntry>();
   /** Per key whose deadline is ahead, its entry: one that waits, or a reminder that has fired. */
   private readonly byKey = new Map<Bytes, MemoryEntry>();
@@ -34,7 +35,6 @@ export class MemoryGroup implements WorkQueue {
   private consumer: Consumer | undefined;
   /** Nothing is claimed ahead, so that a pause or a cancellation has its effect at once. */
   private freeSlots = 0;
-  private paused = false;
 
   constructor(
     private readonly beforeMs: number,
@@ -46,16 +46,12 @@ export class MemoryGroup implements WorkQueue {
     return this.consumer !== undefined;
   }
 
-  get isPaused(): boolean {
-    return this.paused;
-  }
-
   get isDue(): boolean {
-    return this.due.size > 0 && !this.paused && this.freeSlots > 0;
+    return this.due.size > 0 && !this.isPaused && this.freeSlots > 0;
   }
 
   get isUnattended(): boolean {
-    return this.due.size > 0 && !this.paused && !this.hasWorker;
+    return this.due.size > 0 && !this.isPaused && !this.hasWorker;
   }
 
   serve(consumer: Consumer | undefined, concurrency: number): void {
@@ -68,11 +64,11 @@ export class MemoryGroup implements WorkQueue {
   }
 
   mayStart(): boolean {
-    return !this.paused;
+    return !this.isPaused;
   }
 
   setPaused(isPaused: boolean): void {
-    this.paused = isPaused;
+    this.isPaused = isPaused;
     this.consumer?.wake();
   }
 
@@ -115,6 +111,7 @@ export class MemoryGroup implements WorkQueue {
   }
 
   remove(entry: MemoryEntry): void {
+    entry.hasFired = true;
     this.entries.delete(entry);
     this.due.delete(entry);
   }

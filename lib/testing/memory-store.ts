@@ -1,4 +1,4 @@
-import { type Bytes, toText } from '../core/bytes.js';
+import type { Bytes } from '../core/bytes.js';
 import type { DurableHandler, EntryQuery, GroupStats, KeyWrite } from '../core/durable.js';
 import type { ValueBuffer } from '../core/events.js';
 import type { Lifetime } from '../core/lifetime.js';
@@ -7,7 +7,7 @@ import { badCursor, groupInUse, noGroupMatches } from '../durable/group-errors.j
 import { type Definition, Definitions } from '../durable/groups/definitions.js';
 import type { Consumer, Selection, SteerAction, Store, WorkQueue } from '../durable/store.js';
 import type { ManualClock } from './manual-clock.js';
-import { copyOf, type KeyState, type MemoryEntry, MemoryGroup } from './memory-group.js';
+import { copyOf, type KeyState, MemoryGroup } from './memory-group.js';
 
 /** The keys of `ExpiringKeys` and the ledger, in memory and on a clock that a test moves. */
 export class MemoryStore implements Store {
@@ -20,6 +20,7 @@ export class MemoryStore implements Store {
     /** How the module's own keys begin. No group matches those. */
     private readonly ownPrefix: Bytes,
     private readonly emit: (type: string, key: Bytes) => void,
+    private readonly showPaused: (groups: string[]) => void,
   ) {}
 
   /** The groups that have due work and no worker. */
@@ -101,21 +102,12 @@ export class MemoryStore implements Store {
   async stats(name: string): Promise<GroupStats> {
     const { entries, isPaused: paused } = this.byName.get(name)!;
     const now = this.clock.now();
-    const stats = {
-      scheduled: 0,
-      retrying: 0,
-      due: 0,
-      running: 0,
-      dead: 0,
-      oldestDueMs: 0,
-      paused,
-    };
+    const stats = { scheduled: 0, retrying: 0, due: 0, running: 0, dead: 0, oldestDueMs: 0 };
     for (const { state, nextAt } of entries) {
       stats[state]++;
       if (state === 'due') stats.oldestDueMs = Math.max(stats.oldestDueMs, now - nextAt!);
     }
-    stats.scheduled += stats.retrying;
-    return stats;
+    return { ...stats, scheduled: stats.scheduled + stats.retrying, paused };
   }
 
   async list(name: string, { state, key, cursor, limit }: EntryQuery) {
@@ -130,10 +122,8 @@ export class MemoryStore implements Store {
 
   async steer(name: string, action: SteerAction, { states, id }: Selection): Promise<number> {
     const group = this.byName.get(name)!;
-    const stateOf = ({ state, error }: MemoryEntry) =>
-      action === 'discard' && state === 'due' && error ? 'retrying' : state;
     const chosen = [...group.entries].filter(
-      (entry) => states.some((state) => state === stateOf(entry)) && (id ?? entry.id) === entry.id,
+      (entry) => states.includes(entry.state) && (id ?? entry.id) === entry.id,
     );
     for (const entry of chosen) group[action === 'run' ? 'run' : 'remove'](entry);
     return chosen.length;
@@ -141,6 +131,7 @@ export class MemoryStore implements Store {
 
   async setPaused(name: string, isPaused: boolean): Promise<void> {
     this.byName.get(name)!.setPaused(isPaused);
+    this.showPaused([...this.byName].flatMap(([name, group]) => (group.isPaused ? name : [])));
   }
 
   async remove(name: string): Promise<boolean> {
@@ -155,8 +146,7 @@ export class MemoryStore implements Store {
   }
 
   private checkMatch(key: Bytes): void {
-    if (this.groupsOf(key).length === 0)
-      throw noGroupMatches(toText(key), this.definitions.patterns);
+    if (this.groupsOf(key).length === 0) throw noGroupMatches(key, this.definitions.patterns());
   }
 
   private end(key: Bytes, state: KeyState, type: string): void {

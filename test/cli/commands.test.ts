@@ -1,3 +1,5 @@
+import { handler } from '../durable/shop.js';
+import { startApp } from '../support/app.js';
 import { RedisServer, until } from '../support/index.js';
 import { HOUR_MS, jsonShell, shell, startShop } from './shell.js';
 
@@ -14,7 +16,7 @@ async function start() {
 const cells = (stdout) => stdout.split('\n').map((line) => line.trim().split(/ {2,}/));
 
 test('status shows the settings and the counts', async () => {
-  const { server, text } = await start();
+  const { server, text, json } = await start();
   await server.call('CONFIG', 'SET', 'maxmemory', '100mb');
   await server.call('CONFIG', 'SET', 'maxmemory-policy', 'volatile-lru');
   const [, flags] = await server.call('CONFIG', 'GET', 'notify-keyspace-events');
@@ -25,13 +27,18 @@ test('status shows the settings and the counts', async () => {
   expect(Object.fromEntries(titles.map((title, index) => [title, group[index]]))).toEqual({
     GROUP: 'orders',
     PAUSED: 'no',
-    SCHEDULED: '2',
+    WORKERS: '1',
+    SCHEDULED: '1',
     RETRYING: '1',
     DUE: '0',
     RUNNING: '0',
     DEAD: '1',
     'OLDEST DUE': '-',
+    PATTERNS: 'order:*',
   });
+  const stats = { scheduled: 2, retrying: 1, patterns: ['order:*'] };
+  await startApp({ connection: server.url }, [handler({ pattern: 'order:*' })]);
+  expect((await json('status')).groups).toMatchObject([{ ...stats, workers: 2 }]);
 });
 
 test('entries filters by state, and its printed cursor leads to the next page', async () => {
@@ -121,6 +128,16 @@ test('pause holds the group until resume', async () => {
   await until(() => orders.keys().includes('order:held'));
 });
 
+test('what is queued says so if nothing will run it', async () => {
+  const { app, text } = await start();
+  await text('pause', 'orders');
+  for (const line of ['retry orders', 'replay orders --key order:dead', 'fire order:later']) {
+    expect((await text(...line.split(' '))).stdout).toMatch(/paused.*resume orders/);
+  }
+  await app.close();
+  expect((await text('resume', 'orders')).stdout).toContain('no worker');
+});
+
 test('deleting many needs --yes, and deleting one does not', async () => {
   const { app, reaches, text, json, idOf } = await start();
   for (const command of ['discard', 'remove']) {
@@ -161,10 +178,24 @@ test('bad input names its cause and changes nothing', async () => {
     ['entries orders --limit 0', /--limit must be .* 1 to 1000; received 0/],
     ['entries orders --limit ten', /--limit must be .*"ten"/],
     ['entries orders --cursor nonsense', /cursor.*"nonsense"/],
-    ['retry orders nonsense', /id .*"nonsense"/],
-    [`retry orders ${dead}`, /has no waiting retry with the id/],
-    [`replay orders ${scheduled}`, /has no dead letter with the id/],
-    [`discard orders ${scheduled}`, /has no dead letter or waiting retry with the id/],
+    ['retry orders order:1', /id .*--key.*"order:1"/],
+    [`retry orders ${dead}`, /is dead, and retry takes .*retrying/],
+    [`replay orders ${scheduled}`, /is scheduled, and replay takes .*dead/],
+    [`discard orders ${scheduled}`, /is scheduled, and discard takes .*due.*cancel KEY/],
+    ['discard orders --key order:later', /"order:later" is scheduled/],
+    ['discard orders --key order:none', /"order:none" is gone/],
+    [`discard orders ${'z'.repeat(21)}`, /"z+" is gone/],
+    [`discard orders ${scheduled} --key order:dead`, /is gone/],
+    ...['show', 'discard orders --key'].flatMap((command): [string, RegExp][] => [
+      [`${command} order:*`, /exact key.*entries GROUP/],
+      [`${command} orders:1`, /No durable group matches .*"order:\*"/],
+    ]),
+    ...['30', '0s', '1w', 'm', '1h30', '99999999999d'].map((duration): [string, RegExp] => [
+      `extend order:later ${duration}`,
+      /such as .*30m/,
+    ]),
+    ['cancel orders:1', /No durable group matches .*"order:\*"/],
+    ['cancel order:later --prefix other:', /No durable group matches.* --prefix/],
     ['show order:later --prefix other:', /No durable group is registered.* --prefix/],
     ['entries orders --prefix other:', /No durable group is registered.* --prefix/],
     ['status --prefix {a}', /prefix must be .*without braces/],

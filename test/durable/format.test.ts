@@ -127,6 +127,9 @@ describe('a ledger that release 0.1.0 has written', () => {
       ['entries', 'orders'],
       ['show', 'order:due'],
       ['pause', 'orders'],
+      ['cancel', 'order:due'],
+      ['extend', 'order:due', '1h'],
+      ['fire', 'order:due'],
       ['remove', 'orders', '--yes'],
     ]) {
       const { code, stderr } = await shell([...args, '--url', server.url]);
@@ -136,8 +139,12 @@ describe('a ledger that release 0.1.0 has written', () => {
     expect(await snapshot(server)).toEqual(before);
 
     await holdUp(server);
-    const { stderr } = await shell(['status', '--url', server.url]);
-    expect(stderr).toContain('being migrated from format 1');
+    const halfway = await snapshot(server);
+    for (const args of [['status'], ['fire', 'order:due']]) {
+      const { stderr } = await shell([...args, '--url', server.url]);
+      expect(stderr).toContain('being migrated from format 1');
+    }
+    expect(await snapshot(server)).toEqual(halfway);
   });
 });
 

@@ -5,6 +5,7 @@ import { gate } from '../support/gate.js';
 import { RedisServer, TcpProxy, until } from '../support/index.js';
 import { Instance } from '../support/instance.js';
 import { readLedger } from '../support/ledger.js';
+import { useTimings } from '../support/timings.js';
 import {
   contentOf,
   drained,
@@ -32,6 +33,22 @@ beforeEach(async () => {
 function pauseWhileBlocked() {
   execFileSync(process.execPath, [COMMAND, 'pause', 'orders', '--url', server.url]);
 }
+
+it('shows on the instances that have the group, also after a boot, and on no other', async () => {
+  // So that only the worker's own polling can tell it.
+  useTimings({ check: 60_000 });
+  const [idle, other] = [await startShop(server), await startShop(server, { group: 'audit' })];
+
+  await other.groups.pause('orders');
+
+  const paused = { state: 'degraded', problems: [expect.stringMatching(/"orders" is paused/)] };
+  const api = await startShop(server, { module: { workers: false } });
+  expect(api.status()).toMatchObject(paused);
+  await until(() => idle.status().state === 'degraded');
+  expect([idle.status(), other.status()]).toMatchObject([paused, { state: 'up' }]);
+  await other.groups.resume('orders');
+  await until(() => idle.status().state === 'up');
+});
 
 it('does not start a suspect of a crash that was waiting to run alone', async () => {
   const long = gate();

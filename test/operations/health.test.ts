@@ -3,6 +3,7 @@ import { HealthCheck, HealthCheckService, TerminusModule } from '@nestjs/terminu
 import { KeyspaceHealth, OnKeyExpired } from '../../lib/index.js';
 import { compileApp, recorder } from '../support/app.js';
 import { onCleanup, RedisServer, until } from '../support/index.js';
+import { useTimings } from '../support/timings.js';
 
 @Controller()
 class HealthController {
@@ -68,6 +69,21 @@ test('degraded is 200, with its cause', async () => {
   const degraded = await answerOnce('degraded');
   expect(degraded).toMatchObject({ code: 200, info: { events: { status: 'up' } } });
   expect(degraded.details.events.message).toContain('budget');
+});
+
+test('a pause is degraded until it ends, and is logged once', async () => {
+  useTimings({ check: 20 });
+  const server = await RedisServer.start();
+  const { groups, logs, answerOnce } = await serveHealth({ connection: server.url }, [
+    recorder(OnKeyExpired('order:*', { durable: { group: 'orders' } })),
+  ]);
+
+  for (let times = 0; times < 2; times++) await groups.pause('orders');
+  expect((await answerOnce('degraded')).details.events.message).toMatch(/"orders" is paused/);
+  await groups.resume('orders');
+
+  await answerOnce('up');
+  expect(logs.filter(({ message }) => /paused/.test(message))).toMatchObject([{ level: 'warn' }]);
 });
 
 test('it is down before boot and after stop()', async () => {

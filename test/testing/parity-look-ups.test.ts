@@ -249,6 +249,47 @@ describeWorlds(['memory', 'standalone', 'Cluster'], (start) => {
     expect(orders.events.slice(1)).toMatchObject([{ key: 'order:1', attempt: 1 }]);
   });
 
+  test('a pause is a problem of the apps that have the group', async () => {
+    const { groups, status } = await start([durable(), durable({ group: 'audit' })]);
+
+    await groups.pause('orders');
+    const problems = [expect.stringMatching(/"orders" is paused/)];
+    expect(status()).toMatchObject({ state: 'degraded', problems });
+    await groups.resume('orders');
+
+    expect(status()).toMatchObject({ state: 'up', problems: [] });
+  });
+
+  test('discard() spares one due entry that has never been called', async () => {
+    const [orders, audit] = [durable(), durable({ group: 'audit' })];
+    const { keys, groups, reach } = await start([orders, audit]);
+    await groups.pause('orders');
+    // The second write takes the key's name from the first one's entry.
+    for (const value of ['displaced', 'spared']) await keys.set('order:1', value, NOW);
+    await keys.set('order:2', 'closed', NOW);
+    await reach(() => has(groups, 'orders', { due: 3 }));
+
+    expect(await groups.discard('orders')).toBe(0);
+    for (const { id } of (await groups.entries('orders', { key: 'order:1' })).items) {
+      expect([await groups.retry('orders', id), await groups.replay('orders', id)]).toEqual([0, 0]);
+      expect(await groups.discard('orders', id)).toBe(1);
+      expect(await groups.discard('orders', id)).toBe(0);
+    }
+    await groups.resume('orders');
+    await reach(async () => audit.events.length === 3 && has(groups, 'orders'));
+
+    expect(orders.events).toMatchObject([{ value: 'closed' }]);
+  });
+
+  test('NO_GROUP names a colon that <name> does not take', async () => {
+    const { keys } = await start([durable()]);
+    const refusal = (key) => keys.set(key, '', HOUR).catch(({ message }) => message);
+
+    expect(await refusal('order:2027:17')).toMatch(/"order:<id>".* takes no colon/);
+    expect(await refusal('order:2027:17')).not.toMatch(/start an app/i);
+    for (const key of ['order:', 'orders:17']) expect(await refusal(key)).not.toContain('colon');
+  });
+
   test('what is steered has waited only since then, and can still be discarded', async () => {
     const orders = durable({}, ({ key }) => {
       throw key === 'order:dead' ? new UnrecoverableError('never') : new RetryLater(HOUR_MS);

@@ -1,3 +1,4 @@
+import * as v from 'valibot';
 import { toBuffer, toText } from '../../core/bytes.js';
 import type {
   DeadLetter,
@@ -5,13 +6,21 @@ import type {
   EntryQuery,
   GroupStats,
   ListedEntry,
-  OnProgress,
 } from '../../core/durable.js';
-import { show } from '../../core/errors.js';
-import { invalid } from '../../core/validation.js';
+import { parse, text } from '../../core/validation.js';
 import { badCursor, noSuchGroup } from '../group-errors.js';
-import { type ListedWork, POSTPONED, type Store } from '../store.js';
+import { type ListedWork, POSTPONED, type Selection, type Store } from '../store.js';
 import { textOfValue } from '../values.js';
+
+export const STATES_FOR = {
+  retry: ['retrying'],
+  replay: ['dead'],
+  discard: ['due', 'retrying', 'dead'],
+} as const;
+export type Verb = keyof typeof STATES_FOR;
+
+/** An id that is well formed may be of an entry that has just been dealt with, and is no error. */
+const entryId = v.optional(text(/^[\da-z]{21}$/, "an entry's id, which has 21 letters and digits"));
 
 /** Looks into and steers groups, whichever app they belong to. */
 export class Admin {
@@ -36,38 +45,16 @@ export class Admin {
     return { ...page, items: page.items.map(toDeadLetter) };
   }
 
-  async retry(group: string, id?: string, progress?: OnProgress): Promise<number> {
-    return this.store.steer(await this.known(group), 'run', {
-      states: ['retrying'],
-      id: checked(id),
-      progress,
-    });
+  async steer(group: string, verb: Verb, which: Omit<Selection, 'states'>): Promise<number> {
+    const id = parse(entryId, which.id, 'DurableGroups', 'the id');
+    const action = verb === 'discard' ? verb : 'run';
+    // An entry that is not dead may yet succeed, so only one that is named is discarded.
+    const states = STATES_FOR[verb === 'discard' && id === undefined ? 'replay' : verb];
+    return this.store.steer(await this.known(group), action, { ...which, states });
   }
 
-  async replay(group: string, id?: string, progress?: OnProgress): Promise<number> {
-    return this.store.steer(await this.known(group), 'run', {
-      states: ['dead'],
-      id: checked(id),
-      progress,
-    });
-  }
-
-  /** Retries may yet succeed, so only one that is named is discarded. */
-  async discard(group: string, id?: string, progress?: OnProgress): Promise<number> {
-    const states = id === undefined ? (['dead'] as const) : (['dead', 'retrying'] as const);
-    return this.store.steer(await this.known(group), 'discard', {
-      states,
-      id: checked(id),
-      progress,
-    });
-  }
-
-  async pause(group: string): Promise<void> {
-    await this.store.setPaused(await this.known(group), true);
-  }
-
-  async resume(group: string): Promise<void> {
-    await this.store.setPaused(await this.known(group), false);
+  async setPaused(group: string, isPaused: boolean): Promise<void> {
+    await this.store.setPaused(await this.known(group), isPaused);
   }
 
   remove(group: string): Promise<boolean> {
@@ -89,13 +76,6 @@ export class Admin {
     if (!groups.includes(group)) throw noSuchGroup(group, groups);
     return group;
   }
-}
-
-/** An id that is well formed may be of an entry that has just been dealt with, and is no error. */
-function checked(id: string | undefined): string | undefined {
-  if (id === undefined || /^[\da-z]{21}$/.test(id)) return id;
-  const rule = "must be an entry's id, which has 21 letters and digits";
-  throw invalid('DurableGroups', `the id ${rule}; received ${show(id)}`);
 }
 
 function toEntry(item: ListedWork, withValue = false): ListedEntry {

@@ -46,9 +46,10 @@ export class Definitions {
     });
   }
 
-  /** The patterns that take new keys. */
-  get patterns(): string[] {
-    return this.all.flatMap(({ patterns, isRetired }) => (isRetired ? [] : patterns));
+  /** The patterns that take new keys: those of one group, or of all. */
+  patterns(group?: string): string[] {
+    const inForce = this.all.filter((each) => !each.isRetired && (!group || each.group === group));
+    return [...new Set(inForce.flatMap(({ patterns }) => patterns))];
   }
 
   matching(key: Bytes): Definition[] {

@@ -1,6 +1,7 @@
 import { toBytes } from '../../core/bytes.js';
 import type { DurableHandler } from '../../core/durable.js';
 import type { Lifetime } from '../../core/lifetime.js';
+import type { Definition } from '../groups/definitions.js';
 import { type Consumer, HOLD_MS, type Outcome, type WorkQueue } from '../store.js';
 import { timeOf, type Visit } from './bucket-index.js';
 import { runScript } from './bucket-scripts.js';
@@ -128,7 +129,8 @@ export class RedisQueue implements WorkQueue {
   }
 
   private async poll(): Promise<void> {
-    if (!this.isOpen) await this.ledger.registry.renew(REGISTRY_AGE_MS);
+    // A worker that has nothing to claim reads it too, so that a pause shows.
+    await this.ledger.registry.renew(this.isOpen ? PAUSE_MS : REGISTRY_AGE_MS);
     for (const home of this.ledger.index.homes())
       if (!this.due.has(home)) this.due.set(home, false);
     this.consumer.wake();
@@ -193,11 +195,10 @@ export class RedisQueue implements WorkQueue {
   /** In a rolling deploy, a key that only other instances can match is left to them. */
   private async handOver(work: StoredWork, unmatched: Outcome): Promise<void> {
     const { registry } = this.ledger;
+    const { group } = this.handler;
+    const isTaken = (by: Definition) => by.group === group && registry.countWorkers(group, by) > 0;
     const isTheirs = await registry.read(0).then(
-      () =>
-        registry.definitions
-          .matching(work.key)
-          .some((each) => each.group === this.handler.group && registry.hasWorker(each)),
+      () => registry.definitions.matching(work.key).some(isTaken),
       () => true,
     );
     if (isTheirs) this.handedOverAt = performance.now();

@@ -37,8 +37,6 @@ import { Writer } from './writer.js';
 
 export interface RedisStoreSettings extends BucketSettings, RegistrationSettings {
   ledgerBudgetBytes?: number;
-  /** If not, a ledger of the old format is refused. */
-  mayMigrate: boolean;
   watcherOf: Ledger['watcherOf'];
 }
 
@@ -114,7 +112,7 @@ export class RedisStore implements Store {
       await registration.prepare(ledger.timeoutMs);
     const [bucket, groups] = [keys.bucketOf(key), groupsOfKey()];
     if (groups.length === 0 || keys.isKeyedById(keys.namespace.toServer(key))) {
-      throw noGroupMatches(toText(key), registry.definitions.patterns);
+      throw noGroupMatches(key, registry.definitions.patterns());
     }
     const send: Send = (_, run) =>
       buckets.read(bucket, (to) => buckets.asUse([{ bucket }], () => run(to)));

@@ -26,6 +26,8 @@ export interface RegistrationSettings {
   handlers(): readonly DurableHandler[];
   /** Whether this process works for its groups. */
   isWorker: boolean;
+  /** If not, a ledger of the old format is refused. */
+  mayMigrate: boolean;
 }
 
 export interface RegistrationEvents {
@@ -84,7 +86,7 @@ export class Registration {
     }
     // The old release is shut out only by an instance that can take its place.
     registry.checkOwn();
-    await this.migration.open(timeoutMs);
+    await (this.settings.mayMigrate ? this.migration.open(timeoutMs) : this.migration.ended(0));
     if (!registry.hasOwn) await this.announce(timeoutMs);
     if (!this.isChecked) await ledger.budget.review(this.isWorking).catch(() => undefined);
     this.isChecked = true;

@@ -3,8 +3,10 @@ import { setTimeout } from 'node:timers/promises';
 import { CachedCheck } from '../../core/cached-check.js';
 import type { DurableHandler } from '../../core/durable.js';
 import { KeyspaceError, show } from '../../core/errors.js';
+import type { SetProblems } from '../../core/status.js';
 import type { Connection } from '../../redis/connection.js';
 import type { Topology } from '../../redis/topology.js';
+import { pauseProblem } from '../group-errors.js';
 import { type Definition, definitionOf, Definitions } from '../groups/definitions.js';
 import type { Buckets } from './buckets.js';
 import type { Keys } from './keys.js';
@@ -46,6 +48,7 @@ export class Registry {
   private isWorker = false;
   private readonly workerId = randomUUID();
   private readonly renewal: CachedCheck;
+  private readonly setDegraded: SetProblems;
 
   constructor(
     private readonly topology: Topology,
@@ -53,6 +56,7 @@ export class Registry {
     private readonly buckets: Buckets,
   ) {
     this.renewal = new CachedCheck(() => this.refresh(0), SILENCE_MS, topology.life);
+    this.setDegraded = topology.status.source('degraded');
   }
 
   /** Changes when the registry was lost and made anew. */
@@ -113,13 +117,12 @@ export class Registry {
     return !this.isPaused(group) && (now - this.checkedAt < PAUSE_MS || this.renewal.isFailing);
   }
 
-  hasWorker(definition: Definition): boolean {
-    const workers = this.stored.get(definition.group)?.[encode(definition)]?.workers ?? {};
-    return Object.values(workers).some((aliveUntil) => aliveUntil > this.now());
-  }
-
-  isAttended(group: string): boolean {
-    return this.definitions.all.some((each) => each.group === group && this.hasWorker(each));
+  /** The workers that are alive: all of the group's, or those that have that definition. */
+  countWorkers(group: string, definition?: Definition): number {
+    return Object.entries(this.stored.get(group) ?? {})
+      .filter(([json]) => !definition || json === encode(definition))
+      .flatMap(([, { workers }]) => Object.values(workers))
+      .filter((aliveUntil) => aliveUntil > this.now()).length;
   }
 
   async read(timeoutMs?: number): Promise<void> {
@@ -232,6 +235,8 @@ export class Registry {
     this.hasOwn = this.own.every((own) =>
       all.some((stored) => isSame(stored, own) && isInForce(stored)),
     );
+    const paused = this.own.filter(({ group }) => this.isPaused(group));
+    this.setDegraded(...paused.map(({ group }) => pauseProblem(group)));
   }
 
   private named(start: string): string[] {

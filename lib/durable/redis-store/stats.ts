@@ -43,7 +43,7 @@ export async function findUnattended(ledger: Ledger): Promise<string[]> {
   const { registry } = ledger;
   const unattended = [];
   for (const group of registry.definitions.groups) {
-    if (registry.isAttended(group) || registry.isPaused(group)) continue;
+    if (registry.countWorkers(group) > 0 || registry.isPaused(group)) continue;
     if (await hasDueWork(ledger, group)) unattended.push(group);
   }
   return unattended.sort();

@@ -164,8 +164,7 @@ export class Writer {
       const targets = isOwn ? [] : definitions.targetsOf(write.key);
       if (!targets.some(({ adds }) => adds || !isSet(write))) {
         // The group may have been registered since the last reading.
-        if (isJustRead)
-          this.end(call).reject(noGroupMatches(toText(write.key), definitions.patterns));
+        if (isJustRead) this.end(call).reject(noGroupMatches(write.key, definitions.patterns()));
         else this.sendAgain([call], true);
         continue;
       }
