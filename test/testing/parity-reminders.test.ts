@@ -113,6 +113,41 @@ describeWorlds(['memory', 'standalone', 'Cluster'], (start) => {
     expect(items).toMatchObject([{ key: 'order:far', state: 'scheduled', attempts: 0 }]);
   });
 
+  test('a waiting retry is dropped at a deadline that was brought forward', async () => {
+    const reminders = reminder({ backoffMs: 2 * MINUTE_MS }, fail);
+    const { keys, groups, ...world } = await start([reminders]);
+    await keys.set('order:1', '', NEAR);
+    await world.reach(() => has(groups, 'remind', { retrying: 1 }));
+
+    await keys.expire('order:1', { ttlMs: 20 });
+    await world.pass(20);
+    await world.reach(() => has(groups, 'remind'));
+
+    expect([reminders.events.length, world.status().counters.dropped]).toEqual([1, 1]);
+  });
+
+  test('one that is discarded while due counts as fired', async () => {
+    const reminders = reminder();
+    const { keys, groups, reach } = await start([reminders]);
+    await groups.pause('remind');
+    await keys.set('order:1', 'spared', NEAR);
+    await reach(() => has(groups, 'remind', { due: 1 }));
+    const [{ id }] = (await groups.entries('remind')).items;
+
+    expect([await groups.discard('remind', id), await groups.discard('remind', id)]).toEqual([
+      1, 0,
+    ]);
+    await keys.extend('order:1', 1000);
+    await groups.resume('remind');
+    await reach(() => has(groups, 'remind'));
+    expect(reminders.events).toEqual([]);
+
+    await keys.set('order:1', 'armed again', HOUR);
+    await keys.expire('order:1', NEAR);
+    await reach(() => has(groups, 'remind'));
+    expect(reminders.events).toMatchObject([{ value: 'armed again' }]);
+  });
+
   test('a retry that would come after the deadline is dropped and counted', async () => {
     const { reminders, world } = await inTime(1500, async (ttlMs) => {
       const group = `remind-${ttlMs}`;

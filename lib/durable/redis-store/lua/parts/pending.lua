@@ -42,8 +42,13 @@ end
 local function changeReminder(g, reminded, deadline)
   for _, e in ipairs(findByKey(g, reminded.key, 64)) do
     if e.deadline == reminded.deadline then
-      local isDead = (tonumber(call('ZSCORE', g.aside, e.member)) or 0) < 0
-      if deadline or isDead or isRunning(g, e) then
+      local retryAt, dropAt = tonumber(call('ZSCORE', g.aside, e.member)) or 0, math.max(deadline or 0, now) + 1
+      -- A retry that would be too late comes up just after the deadline, to be dropped.
+      if deadline and retryAt > dropAt then
+        call('ZADD', g.aside, text(dropAt), e.member)
+        schedule(g, e, dropAt + g.beforeMs)
+      end
+      if deadline or retryAt < 0 or isRunning(g, e) then
         if deadline then e.deadline = deadline else e.state = e.state % REMINDED + WITHDRAWN end
         save(g, e)
       else
