@@ -1,9 +1,7 @@
-import { execFile } from 'node:child_process';
-import { promisify } from 'node:util';
 import { beforeAll, expect, it } from '@jest/globals';
 import { Redis } from 'ioredis';
 import { startApp } from '../support/app.js';
-import { ALL_CHANNELS, certificates, RedisServer, until } from '../support/index.js';
+import { ALL_CHANNELS, certificates, RedisServer, runNode, until } from '../support/index.js';
 import {
   bootError,
   durableOrders,
@@ -54,9 +52,8 @@ it('takes a bare rediss:// URL when Node trusts the CA', async () => {
     const app = await NestFactory.createApplicationContext(module, { logger: false });
     console.log(app.get(KeyspaceSubscriber).status().state);
     await app.close();`;
-  const env = { ...process.env, REDIS_URL: url, NODE_EXTRA_CA_CERTS: certificates().caFile };
-  const args = ['--input-type=module', '--eval', script];
-  const { stdout } = await promisify(execFile)(process.execPath, args, { env, timeout: 50_000 });
+  const env = { REDIS_URL: url, NODE_EXTRA_CA_CERTS: certificates().caFile };
+  const { stdout } = await runNode(['--input-type=module', '--eval', script], env);
   expect(stdout).toBe('up\n');
 });
 

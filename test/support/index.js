@@ -2,6 +2,7 @@ export { certificates } from './certificates.js';
 export { cleanup, cleanupMark, onCleanup } from './cleanup.js';
 export { fillKeys } from './fill-keys.js';
 export { inTime } from './in-time.js';
+export { NodeProcess, runNode } from './node-process.js';
 export { reservePort } from './ports.js';
 export { RedisCluster } from './redis-cluster.js';
 export { RedisSentinelSet } from './redis-sentinel-set.js';

@@ -1,10 +1,9 @@
-import { fork } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { onCleanup } from './cleanup.js';
+import { NodeProcess } from './node-process.js';
 import { makeTempFolder } from './temp-folder.js';
-import { killOnOwnExit } from './watchdog.js';
 
 const PROGRAM = fileURLToPath(new URL('instance-process.js', import.meta.url));
 
@@ -51,13 +50,8 @@ const PROGRAM = fileURLToPath(new URL('instance-process.js', import.meta.url));
  */
 
 /** An app with a durable handler, in a process of its own that can be killed or frozen. */
-export class Instance {
-  running = true;
-  #child;
+export class Instance extends NodeProcess {
   #journal;
-  #output = '';
-  #waiting = new Map();
-  #serial = 0;
 
   /**
    * Resolves once the app has booted.
@@ -72,43 +66,15 @@ export class Instance {
   /** @param {InstanceOptions} options */
   constructor(options) {
     const folder = makeTempFolder();
-    this.#journal = join(folder.path, 'calls.jsonl');
-    writeFileSync(this.#journal, '');
-    this.#child = fork(options.program ?? PROGRAM, [this.#journal, JSON.stringify(options)], {
-      execArgv: [],
-      stdio: ['ignore', 'pipe', 'pipe', 'ipc'],
-    });
-    killOnOwnExit(this.#child);
-    for (const stream of [this.#child.stdout, this.#child.stderr]) {
-      stream.on('data', (chunk) => (this.#output += chunk));
-    }
-    this.#child.on('message', ({ serial, result, error }) => {
-      const { resolve, reject } = this.#waiting.get(serial);
-      this.#waiting.delete(serial);
-      if (error) reject(Object.assign(new Error(error.message), { code: error.code }));
-      else resolve(result);
-    });
-    /** Gives the exit code, or the name of the signal. */
-    this.exited = new Promise((resolve) => {
-      this.#child.once('close', (code, signal) => {
-        this.running = false;
-        for (const { reject } of this.#waiting.values()) reject(this.#gone());
-        resolve(code ?? signal);
-      });
-    });
+    onCleanup(() => folder.remove());
+    const journal = join(folder.path, 'calls.jsonl');
+    writeFileSync(journal, '');
+    super([options.program ?? PROGRAM, journal, JSON.stringify(options)]);
+    this.#journal = journal;
     /** Settles with the boot. */
-    this.ready = this.#answer(0);
+    this.ready = this.answer(0);
     // An instance may be killed while it boots, with nobody waiting for it.
     this.ready.catch(() => {});
-    onCleanup(async () => {
-      await this.kill();
-      folder.remove();
-    });
-  }
-
-  /** The app's warnings and errors. */
-  log() {
-    return this.#output;
   }
 
   /**
@@ -129,61 +95,28 @@ export class Instance {
     return this.calls().filter(({ outcome }) => outcome === 'done');
   }
 
-  /**
-   * Calls `set`, `expire` or `cancel` of the app's `ExpiringKeys`; `at` may be a number.
-   * Rejects with the code `INSTANCE_GONE` if the process ends first.
-   */
+  /** Calls `set`, `expire` or `cancel` of the app's `ExpiringKeys`; `at` may be a number. */
   keys(method, ...args) {
-    return this.#ask('keys', method, ...args);
+    return this.ask('keys', method, ...args);
   }
 
   /** Calls a method of the app's `DurableGroups`. Dates come back as text. */
   groups(method, ...args) {
-    return this.#ask('groups', method, ...args);
+    return this.ask('groups', method, ...args);
   }
 
   status() {
-    return this.#ask('status');
+    return this.ask('status');
   }
 
   /** Lets the held calls end, and holds no more. */
   release() {
-    return this.#ask('release');
-  }
-
-  pause() {
-    this.#child.kill('SIGSTOP');
-  }
-
-  resume() {
-    this.#child.kill('SIGCONT');
-  }
-
-  async kill() {
-    this.#child.kill('SIGKILL');
-    await this.exited;
+    return this.ask('release');
   }
 
   /** Closes the app, and gives the exit code once the process has ended by itself. */
   stop() {
-    this.#ask('stop').catch(() => {});
+    this.ask('stop').catch(() => {});
     return this.exited;
-  }
-
-  #ask(command, ...args) {
-    if (!this.running) return Promise.reject(this.#gone());
-    const serial = ++this.#serial;
-    // A failure to send means that the process has ended, which rejects the answer.
-    this.#child.send({ serial, command, args }, () => {});
-    return this.#answer(serial);
-  }
-
-  #answer(serial) {
-    return new Promise((resolve, reject) => this.#waiting.set(serial, { resolve, reject }));
-  }
-
-  #gone() {
-    const error = new Error(`The instance has ended. Its log:\n${this.#output}`);
-    return Object.assign(error, { code: 'INSTANCE_GONE' });
   }
 }

@@ -1,9 +1,7 @@
-import { execFile } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
-import { promisify } from 'node:util';
 import { handler, startUnattended } from '../durable/shop.js';
 import { startApp } from '../support/app.js';
-import { killOnOwnExit, onCleanup, RedisCluster, until } from '../support/index.js';
+import { onCleanup, RedisCluster, runNode, until } from '../support/index.js';
 import { quiet } from '../support/traffic.js';
 
 const BURST_APP = fileURLToPath(new URL('burst-app.js', import.meta.url));
@@ -25,11 +23,9 @@ test(
     const options = { ...module, writeTimeoutMs: BURST_TIMEOUT_MS };
     const args = ['--max-old-space-size=512', BURST_APP, JSON.stringify({ options, count })];
 
-    const run = promisify(execFile)(process.execPath, args);
-    killOnOwnExit(run.child);
-    onCleanup(() => void run.child.kill('SIGKILL'));
+    const { stdout } = await runNode(args);
 
-    expect(JSON.parse((await run).stdout)).toEqual({ confirmed: count });
+    expect(JSON.parse(stdout)).toEqual({ confirmed: count });
     expect(await groups.stats('orders')).toMatchObject({ scheduled: count });
   },
   BURST_TIMEOUT_MS,

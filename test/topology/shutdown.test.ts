@@ -1,17 +1,11 @@
-import { execFile } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
-import { promisify } from 'node:util';
-import { killOnOwnExit, RedisCluster, RedisSentinelSet } from '../support/index.js';
+import { RedisCluster, RedisSentinelSet, runNode } from '../support/index.js';
 
 const APP = fileURLToPath(new URL('closing-app.js', import.meta.url));
 
 /** Resolves only if the process ends by itself. */
 async function leftOpen(settings) {
-  const run = promisify(execFile)(process.execPath, [APP, JSON.stringify(settings)], {
-    timeout: 25_000,
-  });
-  killOnOwnExit(run.child);
-  const { stdout, stderr } = await run;
+  const { stdout, stderr } = await runNode([APP, JSON.stringify(settings)]);
   expect(stderr).toBe('');
   return JSON.parse(stdout);
 }
