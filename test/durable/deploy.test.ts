@@ -1,8 +1,6 @@
-import { once } from 'node:events';
-import { connect, createServer } from 'node:net';
 import { ExpiringKeys } from '../../lib/index.js';
 import { startApp } from '../support/app.js';
-import { onCleanup, RedisServer } from '../support/index.js';
+import { RedisServer, TcpProxy } from '../support/index.js';
 import {
   bringForward,
   contentOf,
@@ -30,21 +28,6 @@ beforeEach(async () => {
   server = await RedisServer.start();
 });
 
-/** The server as an instance in another zone sees it. */
-async function startRelay() {
-  const link = { url: '', delayMs: 0 };
-  const relay = createServer({ noDelay: true }, (client) => {
-    const upstream = connect({ host: server.host, port: server.port, noDelay: true });
-    client.on('data', (chunk) => setTimeout(() => upstream.write(chunk), link.delayMs));
-    client.on('close', () => upstream.destroy()).on('error', () => {});
-    upstream.on('error', () => {}).pipe(client);
-  });
-  await once(relay.listen(0, server.host), 'listening');
-  onCleanup(() => relay.close());
-  link.url = `redis://${server.host}:${relay.address().port}`;
-  return link;
-}
-
 describe('a deploy that changes the pattern', () => {
   it('gives each instance only the keys that it can match', async () => {
     const old = await startShop(server);
@@ -58,10 +41,10 @@ describe('a deploy that changes the pattern', () => {
   });
 
   it('does not let a nearer instance keep keys from the one that can match them', async () => {
-    const link = await startRelay();
+    const link = await TcpProxy.start(server);
     const old = await startShop(link, { watch: false });
     const next = await startShop(server, { pattern: 'purchase:<id>', watch: false });
-    link.delayMs = 30;
+    link.slowDown(30);
 
     await place(next, OLD.slice(0, 5), SOON);
     await drained(next);

@@ -1,7 +1,11 @@
+import { setTimeout as pause } from 'node:timers/promises';
+
 /** One client's connection through a `TcpProxy`. */
 export class ProxyLink {
   /** Whether the client has asked for a subscription. It cannot be told through TLS. */
   isSubscriber = false;
+  /** For how long all bytes are held back, in each direction. Lowering it would reorder them. */
+  delayMs = 0;
 
   #client;
   #server;
@@ -62,8 +66,12 @@ export class ProxyLink {
       for await (const chunk of from.iterator({ destroyOnReturn: false })) {
         await this.#frozen?.thawed;
         const passed = pass(chunk);
-        if (passed) await new Promise((resolve) => to.write(passed, resolve));
+        if (!passed) continue;
+        // Not awaited, since a long link carries many chunks at once.
+        if (this.delayMs > 0) setTimeout(() => to.write(passed), this.delayMs);
+        else await new Promise((resolve) => to.write(passed, resolve));
       }
+      if (this.delayMs > 0) await pause(this.delayMs);
       await this.#frozen?.thawed;
       to.end();
     } catch {

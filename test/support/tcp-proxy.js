@@ -25,6 +25,7 @@ export class TcpProxy {
   /** @type {Set<ProxyLink>} */
   #links = new Set();
   #freezeNewLinks = false;
+  #delayMs = 0;
   #drops = [];
 
   /**
@@ -66,6 +67,12 @@ export class TcpProxy {
   /** New links lead to that server, as after a change of DNS, or to those servers by turns. */
   redirect(...targets) {
     this.#targets = targets;
+  }
+
+  /** Adds that much to the round trip of all links, current and new. */
+  slowDown(roundTripMs) {
+    this.#delayMs += roundTripMs / 2;
+    for (const link of this.#links) link.delayMs = this.#delayMs;
   }
 
   /** Stops forwarding without closing. With `newLinks: false`, a client that reconnects is served. */
@@ -130,6 +137,7 @@ export class TcpProxy {
     const { localAddress, rewrite } = this.#options;
     const server = connect({ ...SOCKET_OPTIONS, host, port, localAddress });
     const link = new ProxyLink(client, server, (request) => this.#claimDrop(request), rewrite);
+    link.delayMs = this.#delayMs;
     if (this.#freezeNewLinks) link.freeze();
     this.#links.add(link);
     void link.closed.then(() => this.#links.delete(link));
