@@ -1,8 +1,8 @@
 // What a worker makes of the writes of an API process, whose events it hears like any others.
 import { OnKeyEvent } from '../../lib/index.js';
 import { recorder, startApp } from '../support/app.js';
-import { RedisServer, until } from '../support/index.js';
-import { callsOf, startLazyServer } from '../support/lazy-server.js';
+import { callsOf, RedisServer, until } from '../support/index.js';
+import { startLazyServer } from '../support/lazy-server.js';
 import {
   contentOf,
   drained,

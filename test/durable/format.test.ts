@@ -1,7 +1,14 @@
 // Released ledgers look like this. If a change breaks this test, it needs a new format number.
 import slotOf from 'cluster-key-slot';
 import { shell } from '../cli/shell.js';
-import { RedisCluster, RedisSentinelSet, RedisServer, TcpProxy, until } from '../support/index.js';
+import {
+  RedisCluster,
+  RedisSentinelSet,
+  RedisServer,
+  TcpProxy,
+  totalOf,
+  until,
+} from '../support/index.js';
 import { Instance } from '../support/instance.js';
 import { FAR, idAt, loadLedger, PAST, SITES, VALUES, writePending } from './format-1/ledgers.js';
 import {
@@ -43,10 +50,6 @@ async function holdUp(server) {
   await server.admin.hset(REGISTRY, { format: 2, migration: '- 0 0' });
   await server.admin.multi().rename(OLD_DUE, due).set(blocker, 'not a sorted set').exec();
   return () => server.admin.multi().rename(due, OLD_DUE).del(blocker).exec();
-}
-
-async function usedMemory(server) {
-  return Number(/used_memory:(\d+)/.exec(await server.call('INFO', 'memory'))[1]);
 }
 
 describe('a ledger that release 0.1.0 has written', () => {
@@ -283,7 +286,7 @@ describe('the migration', () => {
     });
     await writePending(server.admin, count, entryAt, { watch: false });
     await server.call('SETRANGE', 'filler', 20_000_000, 'x');
-    const maxmemory = (await usedMemory(server)) + 1_500_000;
+    const maxmemory = (await totalOf(server, 'used_memory')) + 1_500_000;
     await server.call('CONFIG', 'SET', 'maxmemory', maxmemory);
     const module = { ledgerBudgetBytes: 1e9 };
 

@@ -4,6 +4,7 @@ import {
   RedisServer,
   serverVersion,
   toArgs,
+  totalOf,
   until,
 } from '../support/index.js';
 import {
@@ -24,13 +25,10 @@ const MAXMEMORY = 20 * 2 ** 20;
 const SESSION = 'x'.repeat(1900);
 const SESSIONS = { pattern: 'session:*', group: 'sessions' };
 
-const infoOf = async (server, field) =>
-  Number(new RegExp(`^${field}:(\\d+)`, 'm').exec(await server.call('INFO'))?.[1]);
-
 /** Writes sessions until that share of the server's memory is in use, and gives their number. */
 async function fill(server, share) {
   let count = 0;
-  for (; (await infoOf(server, 'used_memory')) < share * MAXMEMORY; count += 100) {
+  for (; (await totalOf(server, 'used_memory')) < share * MAXMEMORY; count += 100) {
     await fillKeys(server.admin, 100, { prefix: `session:${count}:`, value: SESSION });
   }
   return count;
@@ -54,7 +52,7 @@ it.each(['volatile-lru', 'noeviction'])(
     const shop = await startScanned(server, SESSIONS);
 
     await fillKeys(server.admin, 100, { value: SESSION });
-    expect(await infoOf(server, 'evicted_keys')).toBe(0);
+    expect(await totalOf(server, 'evicted_keys')).toBe(0);
     const copies = (await server.call('HLEN', 'keyspace:{all}')) / 2;
     expect(shop.status().counters.dropped).toBe(count - copies);
     await until(() => shop.gaps().length > 0, PATIENTLY);
@@ -84,7 +82,7 @@ it("lets no group use up another's room", async () => {
   await drained(shop);
   expect(keysOf(shop.events.filter(({ value }) => value === SESSION))).toEqual(theirs);
   expect(shop.status().counters.dropped).toBe(0);
-  expect(await infoOf(server, 'evicted_keys')).toBe(0);
+  expect(await totalOf(server, 'evicted_keys')).toBe(0);
 });
 
 it('counts the events that its memory has no room for, and catches up with them', async () => {
@@ -109,9 +107,9 @@ it('counts the events that its memory has no room for, and catches up with them'
 describe('what watching writes', () => {
   let server;
   const written = async (during) => {
-    const before = await infoOf(server, 'aof_current_size');
+    const before = await totalOf(server, 'aof_current_size');
     await during();
-    return (await infoOf(server, 'aof_current_size')) - before;
+    return (await totalOf(server, 'aof_current_size')) - before;
   };
 
   beforeEach(async () => {

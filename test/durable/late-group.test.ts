@@ -1,15 +1,15 @@
 import { ExpiringKeys, KeyspaceSubscriber, OnKeyExpired } from '../../lib/index.js';
 import { startApp } from '../support/app.js';
+import { TOPOLOGIES } from '../support/index.js';
 import { drained, expectOnceEach, handler, NOW, place } from './shop.js';
-import { SITES } from './sites.js';
 
 const EARLY = ['order:{a}1', 'order:{a}2'];
 const LATE = 'order:{a}3';
 
-it.each(Object.entries(SITES))(
+it.each(['standalone', 'Cluster'])(
   'gives a group that is registered between two writes the second key, on %s',
-  async (_, start) => {
-    const { module } = await start();
+  async (name) => {
+    const { connection } = await TOPOLOGIES[name]();
     const calls = [];
     const onModuleInit = async (subscriber, keys) => {
       // On Cluster, a primary's first write changes the registry, so the next one reads it anyway.
@@ -25,7 +25,7 @@ it.each(Object.entries(SITES))(
     };
     const orders = handler();
 
-    const shop = await startApp(module, [init, orders]);
+    const shop = await startApp({ connection }, [init, orders]);
 
     for (const group of ['orders', 'mails']) await drained(shop, group);
     expectOnceEach(orders.events, [...EARLY, LATE]);

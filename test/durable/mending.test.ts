@@ -1,5 +1,5 @@
 import { warnings } from '../server/helpers.js';
-import { until } from '../support/index.js';
+import { TOPOLOGIES, until } from '../support/index.js';
 import { sound, soundAndEmpty } from '../support/invariants.js';
 import { deleteKeys, primariesOf, readKeys } from '../support/keys.js';
 import { quiet } from '../support/traffic.js';
@@ -20,7 +20,6 @@ import {
   startUnattended,
   valuesOf,
 } from './shop.js';
-import { SITES } from './sites.js';
 
 /** They share a slot, and outnumber a worker's default concurrency. */
 const NEIGHBOURS = Array.from({ length: 20 }, (_, index) => `order:{a}${10 + index}`);
@@ -29,11 +28,13 @@ const LARGE = 'large '.repeat(50);
 const mendings = (shop) => warnings(shop).filter((line) => /\bmend/i.test(line));
 const withoutValues = (names) => Object.fromEntries(names.map((key) => [key, undefined]));
 
-describe.each(Object.entries(SITES))('on %s', (_, start) => {
+describe.each(['standalone', 'Cluster'])('on %s', (name) => {
   let servers, module;
 
   beforeEach(async () => {
-    ({ servers, module } = await start());
+    const site = await TOPOLOGIES[name]();
+    servers = site.servers;
+    module = { connection: site.connection };
   });
 
   it('leaves nothing when a handler returns after Redis has lost its claim', async () => {

@@ -1,4 +1,4 @@
-import { RedisServer, until } from '../support/index.js';
+import { callsOf, RedisServer, until } from '../support/index.js';
 import {
   bringForward,
   drained,
@@ -22,9 +22,7 @@ async function startScanned(server, settings) {
 }
 
 /** Only adoption asks for a key's type. */
-async function reads(server) {
-  return Number(/cmdstat_type:calls=(\d+)/.exec(await server.call('INFO', 'commandstats'))?.[1]);
-}
+const reads = (server) => callsOf(server, 'type');
 
 it('does not read back what set() has just written', async () => {
   const server = await RedisServer.start();

@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { buildRelease } from '../../scripts/release.js';
-import { RedisCluster, RedisServer, until } from '../support/index.js';
+import { TOPOLOGIES, until } from '../support/index.js';
 import { Instance } from '../support/instance.js';
 import { sound } from '../support/invariants.js';
 import { contentOf, distinctKeysOf, drained, keysOf, LATER, NOW, PATIENTLY } from './shop.js';
@@ -96,23 +96,19 @@ function startLoad(serving, client) {
     program = join(buildRelease(), 'test/support/instance-process.js');
   }, TIMEOUT_MS);
 
-  it.each([
-    ['a standalone server', () => RedisServer.start()],
-    ['a Cluster', () => RedisCluster.start({ nodeTimeoutMs: 60_000 })],
-  ])(
+  it.each(['standalone', 'Cluster'])(
     'loses nothing and rejects no write on %s',
-    async (_, start) => {
-      const servers = await start();
-      const site = servers.seeds ? { seeds: servers.seeds } : { connection: servers.url };
+    async (name) => {
+      const { servers, connection, client } = await TOPOLOGIES[name]();
       const roles = [WORKER, PRODUCER, WORKER];
       const all = [];
-      for (const role of roles) all.push(await Instance.start({ ...site, ...role, program }));
+      for (const role of roles) all.push(await Instance.start({ connection, ...role, program }));
       const serving = [...all];
-      const load = startLoad(serving, servers.client());
+      const load = startLoad(serving, client);
 
       for (const role of roles) {
         await load.writes(200);
-        const next = await Instance.start({ ...site, ...role });
+        const next = await Instance.start({ connection, ...role });
         all.push(next);
         serving.push(next);
         await load.writes(200);

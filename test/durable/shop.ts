@@ -2,6 +2,9 @@ import { OnKeyExpired } from '../../lib/index.js';
 import { recorder, startApp } from '../support/app.js';
 import { until } from '../support/index.js';
 
+export { gate } from '../support/gate.js';
+export { serverTime } from '../support/index.js';
+
 /** A deadline that no test reaches. Tests act at leisure, then bring it forward. */
 export const LATER = { ttlMs: 3_600_000 };
 export const SOON = { ttlMs: 50 };
@@ -28,16 +31,19 @@ export function handler({ pattern = 'order:<id>', concurrency, body, ...durable 
   return recorder(OnKeyExpired(pattern, options), body);
 }
 
-/** An app with one durable handler. `module` holds options of the module. */
-export async function startShop(server, { module, ...settings } = {}) {
-  const { provider, events, received } = handler(settings);
-  const shop = await startApp({ connection: server.url, ...module }, [provider]);
-  return { ...shop, events, received };
+const connectionTo = (server) => server.url ?? server.connection;
+
+/** An app with one durable handler. `module` holds options of the module, and `providers` any more. */
+export async function startShop(server, { module, providers = [], ...settings } = {}) {
+  const orders = handler(settings);
+  const options = { connection: connectionTo(server), ...module };
+  const shop = await startApp(options, [orders, ...providers]);
+  return { ...shop, orders, events: orders.events, received: orders.received };
 }
 
 /** An app without handlers. */
 export function startProducer(server, module = {}) {
-  return startApp({ connection: server.url, ...module });
+  return startApp({ connection: connectionTo(server), ...module });
 }
 
 /** Registers a group and leaves it without a worker. Gives a producer. */
@@ -99,11 +105,6 @@ export async function allowEviction(server) {
   await server.call('CONFIG', 'SET', 'maxmemory', '1gb');
 }
 
-export async function serverTime(server) {
-  const [seconds, micros] = await server.call('TIME');
-  return seconds * 1000 + Math.floor(micros / 1000);
-}
-
 /** Every key with its content, to show that nothing was written. */
 export async function snapshot(server) {
   const names = (await server.call('KEYS', '*')).sort(byName);
@@ -125,13 +126,6 @@ export function expectNoneLost(calls, names) {
   expect(distinctKeysOf(calls)).toEqual(names);
   expect(calls.filter(({ key, value }) => value !== contentOf(key))).toEqual([]);
   expect(new Set(calls.map(({ id }) => id)).size).toBe(names.length);
-}
-
-/** Keeps handlers running until it is opened. */
-export function gate() {
-  let open;
-  const opened = new Promise((resolve) => (open = resolve));
-  return { open, body: () => opened };
 }
 
 export function fail() {

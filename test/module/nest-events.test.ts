@@ -3,8 +3,8 @@ import { EventEmitter2, EventEmitterModule, OnEvent } from '@nestjs/event-emitte
 import { firstValueFrom } from 'rxjs';
 import { OnKeyChanged, OnKeyExpired, OnKeySet } from '../../lib/index.js';
 import { compileApp, recorder, startApp } from '../support/app.js';
-import { until } from '../support/index.js';
-import { callsOf, startLazyServer } from '../support/lazy-server.js';
+import { callsOf, until } from '../support/index.js';
+import { startLazyServer } from '../support/lazy-server.js';
 
 let server;
 beforeEach(async () => {

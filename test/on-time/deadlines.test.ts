@@ -2,8 +2,8 @@
 import { jest } from '@jest/globals';
 import { OnKeyExpired, OnKeySet } from '../../lib/index.js';
 import { recorder, startApp } from '../support/app.js';
-import { onCleanup, until } from '../support/index.js';
-import { callsOf, startLazyServer, timeOf } from '../support/lazy-server.js';
+import { callsOf, onCleanup, serverTime, until } from '../support/index.js';
+import { startLazyServer } from '../support/lazy-server.js';
 import { itFrom } from '../support/versions.js';
 
 const HOUR_MS = 3_600_000;
@@ -37,11 +37,11 @@ describe.each(['Kg$x', 'Eg$x'])('with the flags %s', (flags) => {
   it('keys expire once each, never early, after few reads', async () => {
     const heardAt = new Map();
     const clock = recorder(OnKeyExpired('order:*', { concurrency: 100 }), async ({ key }) =>
-      heardAt.set(key, await timeOf(server)),
+      heardAt.set(key, await serverTime(server)),
     );
     const { status } = await start(clock);
     const ttls = Array.from({ length: 100 }, (_, n) => 50 + ((n * 37) % 150));
-    const setAt = await timeOf(server);
+    const setAt = await serverTime(server);
     await atOnce(...ttls.map((ttl, n) => `SET order:${n} x PX ${ttl}`));
     await until(() => heardAt.size === 100);
     expect(ttls.filter((ttl, n) => heardAt.get(`order:${n}`) < setAt + ttl)).toEqual([]);

@@ -1,8 +1,8 @@
 // The server expires nothing by itself, so each event shows that the module read the key.
 import { OnKeyExpired } from '../../lib/index.js';
 import { recorder, startApp } from '../support/app.js';
-import { fillKeys, inTime, until } from '../support/index.js';
-import { callsOf, startLazyServer } from '../support/lazy-server.js';
+import { callsOf, fillKeys, inTime, until } from '../support/index.js';
+import { startLazyServer } from '../support/lazy-server.js';
 
 const OTHERS = 100_000;
 const PATIENT = { timeoutMs: 30_000 };

@@ -1,8 +1,8 @@
 // The server expires nothing by itself, so each event shows that the module read the key.
 import { OnKeyExpired, OnKeySet } from '../../lib/index.js';
 import { recorder, startApp } from '../support/app.js';
-import { fillKeys, TcpProxy, until } from '../support/index.js';
-import { callsOf, startLazyServer } from '../support/lazy-server.js';
+import { callsOf, fillKeys, TcpProxy, until } from '../support/index.js';
+import { startLazyServer } from '../support/lazy-server.js';
 
 const startWith = (flags) => startLazyServer({ args: ['--notify-keyspace-events', flags] });
 const scanLines = (logs) => logs.filter(({ message }) => message.includes('repeating scan'));

@@ -1,4 +1,11 @@
-import { RedisCluster, RedisSentinelSet, RedisServer, TcpProxy, until } from '../support/index.js';
+import {
+  RedisCluster,
+  RedisSentinelSet,
+  RedisServer,
+  TcpProxy,
+  TOPOLOGIES,
+  until,
+} from '../support/index.js';
 import {
   doneBy,
   expectNoneMissed,
@@ -10,7 +17,6 @@ import {
   startMember,
   writeSteadily,
 } from './fleet.js';
-import { SITES } from './sites.js';
 
 describe('when the instance in charge is lost with calls running and waiting', () => {
   async function startStuck() {
@@ -37,7 +43,8 @@ describe('when the instance in charge is lost with calls running and waiting', (
     ['Cluster', 'kill'],
     ['Cluster', 'pause'],
   ])('on %s, another redoes them after %s()', async (name, fail) => {
-    const { where, client } = await SITES[name]();
+    const { connection, client } = await TOPOLOGIES[name]();
+    const where = { connection };
     const leader = await startMember(where, { behaviour: { hold: true } });
     const others = await startFleet(where, 2);
     const writer = writeSteadily(client);

@@ -1,4 +1,4 @@
-import { RedisServer, until } from '../support/index.js';
+import { RedisServer, TOPOLOGIES, until } from '../support/index.js';
 import {
   doneBy,
   expectNoneMissed,
@@ -9,12 +9,12 @@ import {
   startMember,
   writeSteadily,
 } from './fleet.js';
-import { SITES } from './sites.js';
 
-test.each(Object.keys(SITES))(
+test.each(Object.keys(TOPOLOGIES))(
   'on %s, three instances that are replaced one by one handle each event once, in order',
   async (name) => {
-    const { where, client } = await SITES[name]();
+    const { connection, client } = await TOPOLOGIES[name]();
+    const where = { connection };
     const old = await startFleet(where, 3);
     const instances = [...old];
     const writer = writeSteadily(client);

@@ -8,12 +8,13 @@ import {
   RedisServer,
   serverVersion,
   TcpProxy,
+  TOPOLOGIES,
+  totalOf,
   until,
 } from '../support/index.js';
 import { Instance } from '../support/instance.js';
 import { startTester } from '../testing/tester-app.js';
 import { doneBy, PATIENT } from './fleet.js';
-import { SITES } from './sites.js';
 
 const shared = { group: 'warm' };
 let server;
@@ -24,20 +25,19 @@ beforeAll(async () => {
 
 const channels = () => server.call('PUBSUB', 'CHANNELS', '__keyspace-notifications__:*');
 
-test.each(Object.keys(SITES))(
+test.each(Object.keys(TOPOLOGIES))(
   'on a full allkeys-lru %s server each eviction has one call, and no key is written',
   async (name) => {
-    const { where, client, primaries } = await SITES[name]();
+    const { connection, client, primaries } = await TOPOLOGIES[name]();
     const onAll = (...command) => Promise.all(primaries.map((node) => node.call(...command)));
     const sum = (numbers) => numbers.reduce((a, b) => a + b);
-    const stat = (field) => (info) => Number(RegExp(`${field}:(\\d+)`).exec(info)[1]);
-    const evictions = async () => sum((await onAll('INFO', 'stats')).map(stat('evicted_keys')));
-    const options = { ...where, shared, types: ['evicted'], pattern: 'page:*' };
+    const evictions = () => totalOf(primaries, 'evicted_keys');
+    const options = { connection, shared, types: ['evicted'], pattern: 'page:*' };
     await onAll('CONFIG', 'SET', 'maxmemory-policy', 'allkeys-lru');
     // It counts as used memory, and Valkey's default would leave no room for any key.
     await onAll('CONFIG', 'SET', 'repl-backlog-size', '100kb');
     const instances = await Promise.all([Instance.start(options), Instance.start(options)]);
-    const used = Math.max(...(await onAll('INFO', 'memory')).map(stat('used_memory')));
+    const used = Math.max(...(await Promise.all(primaries.map((n) => totalOf(n, 'used_memory')))));
     await onAll('CONFIG', 'SET', 'maxmemory', used + 2e6);
 
     let writes = 0;

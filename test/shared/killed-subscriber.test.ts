@@ -1,7 +1,6 @@
 import { OnKeySet } from '../../lib/index.js';
 import { recorder, startApp } from '../support/app.js';
-import { RedisServer, TcpProxy, until } from '../support/index.js';
-import { callsOf } from '../support/lazy-server.js';
+import { callsOf, RedisServer, TcpProxy, until } from '../support/index.js';
 import { PATIENT } from './fleet.js';
 
 test('a message that finds its own subscriber killed is not blamed on the permissions', async () => {

@@ -1,9 +1,8 @@
 // One instance reads other clients' keys for a durable group.
 import { contentOf, expectNoneLost } from '../durable/shop.js';
-import { until } from '../support/index.js';
+import { callsOf, TOPOLOGIES, until } from '../support/index.js';
 import { Instance } from '../support/instance.js';
 import { doneBy, PATIENT } from './fleet.js';
-import { SITES } from './sites.js';
 
 const HOUR_MS = 3_600_000;
 
@@ -14,8 +13,8 @@ const settled = (instances) =>
   Promise.all(instances.map((each) => until(async () => !(await each.status()).scanning, PATIENT)));
 
 /** The first is the one that reads. */
-async function startFleet(where, size, options = {}) {
-  const start = () => Instance.start({ ...where, durable: { leaseMs: 1000 }, ...options });
+async function startFleet({ connection }, size, options = {}) {
+  const start = () => Instance.start({ connection, durable: { leaseMs: 1000 }, ...options });
   const first = await start();
   await settled([first]);
   const others = await Promise.all(Array.from({ length: size - 1 }, start));
@@ -48,15 +47,7 @@ function drained(instance) {
   }, PATIENT);
 }
 
-async function callsOf({ primaries }, ...commands) {
-  const infos = await Promise.all(primaries.map((server) => server.call('INFO', 'commandstats')));
-  const counts = infos
-    .join('')
-    .matchAll(RegExp(`cmdstat_(?:${commands.join('|')}):calls=(\\d+)`, 'g'));
-  return [...counts].reduce((sum, [, count]) => sum + Number(count), 0);
-}
-
-const readsOn = (site) => callsOf(site, 'pttl', 'pexpiretime');
+const readsOn = (site) => callsOf(site.primaries, 'pttl', 'pexpiretime');
 
 /** Has deadlines fall before the leader is replaced, with deletions that only the others hear. */
 async function expectToSurvive(site, fleet, fail) {
@@ -78,14 +69,14 @@ async function expectToSurvive(site, fleet, fail) {
   expectNoneLost(doneBy(fleet), [...tooLate, ...fresh, ...kept]);
 }
 
-test.each(Object.keys(SITES))(
+test.each(Object.keys(TOPOLOGIES))(
   'on %s, one of three instances scans and reads, and the others stand in when it freezes',
   async (name) => {
-    const site = await SITES[name]();
-    const [leader] = await startFleet(site.where, 1);
-    const scans = await callsOf(site, 'scan');
-    const others = await startFleet(site.where, 2);
-    expect(await callsOf(site, 'scan')).toBe(scans);
+    const site = await TOPOLOGIES[name]();
+    const [leader] = await startFleet(site, 1);
+    const scans = await callsOf(site.primaries, 'scan');
+    const others = await startFleet(site, 2);
+    expect(await callsOf(site.primaries, 'scan')).toBe(scans);
 
     const readsOfEach = async () => {
       const [keys, before] = [named('order:read'), await readsOn(site)];
@@ -107,14 +98,14 @@ test.each(Object.keys(SITES))(
 );
 
 test.each(['kill', 'stop'])('no expiry is lost or wrong when the reader gets %s()', async (end) => {
-  const site = await SITES.standalone();
-  const fleet = await startFleet(site.where, 3);
+  const site = await TOPOLOGIES.standalone();
+  const fleet = await startFleet(site, 3);
   await expectToSurvive(site, fleet, () => fleet[0][end]());
 });
 
 test('a key that expires, is set again and is deleted during a take-over fires once', async () => {
-  const site = await SITES.standalone();
-  const [leader, heir] = await startFleet(site.where, 2);
+  const site = await TOPOLOGIES.standalone();
+  const [leader, heir] = await startFleet(site, 2);
   leader.pause();
   await heir.keys('set', 'order:1', 'first', { ttlMs: 1 });
   await until(() => heir.done().length > 0, PATIENT);
@@ -130,9 +121,9 @@ test('a key that expires, is set again and is deleted during a take-over fires o
 });
 
 test('a deletion that the reader had no memory for is read by the others', async () => {
-  const site = await SITES.standalone();
-  const [leader] = await startFleet(site.where, 1, { module: { memoryBudgetBytes: 100_000 } });
-  const [other] = await startFleet(site.where, 1);
+  const site = await TOPOLOGIES.standalone();
+  const [leader] = await startFleet(site, 1, { module: { memoryBudgetBytes: 100_000 } });
+  const [other] = await startFleet(site, 1);
   const keys = named('order:', 1000);
   await Promise.all(keys.map((key) => other.keys('set', key, '', { ttlMs: HOUR_MS })));
   const isEmpty = async () => (await other.groups('stats', 'orders')).scheduled === 0;
@@ -145,11 +136,11 @@ test('a deletion that the reader had no memory for is read by the others', async
 });
 
 test('in a deploy that changes the patterns, each version has a reader', async () => {
-  const site = await SITES.standalone();
+  const site = await TOPOLOGIES.standalone();
   const [carts, lists, orders] = ['cart:', 'list:', 'order:'].map((prefix) => named(prefix));
   await write(site, carts, HOUR_MS);
-  const old = await startFleet(site.where, 2, { pattern: ['order:*', 'list:*'] });
-  const fresh = await startFleet(site.where, 2, { pattern: ['order:*', 'cart:*'] });
+  const old = await startFleet(site, 2, { pattern: ['order:*', 'list:*'] });
+  const fresh = await startFleet(site, 2, { pattern: ['order:*', 'cart:*'] });
   await write(site, lists, HOUR_MS);
   await holdsForLater(fresh[1], [...carts, ...lists]);
   await Promise.all(lists.map((key) => site.client.del(key)));

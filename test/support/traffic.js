@@ -1,5 +1,6 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { primariesOf } from './keys.js';
+import { totalOf } from './readings.js';
 import { until } from './until.js';
 
 const WINDOW_MS = 500;
@@ -9,11 +10,7 @@ const MOST_PER_SECOND = 1000;
 /** What the primaries run, the commands inside scripts included, if that is more than idle. */
 export async function excessTraffic(servers) {
   const primaries = await primariesOf(servers);
-  const count = async () => {
-    const infos = await Promise.all(primaries.map((node) => node.call('INFO', 'stats')));
-    const counts = infos.map((info) => Number(/total_commands_processed:(\d+)/.exec(info)[1]));
-    return counts.reduce((sum, each) => sum + each);
-  };
+  const count = () => totalOf(primaries, 'total_commands_processed');
   const [startedAt, before] = [performance.now(), await count()];
   await pause(WINDOW_MS);
   const rate = Math.round((((await count()) - before) * 1000) / (performance.now() - startedAt));

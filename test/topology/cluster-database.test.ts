@@ -1,7 +1,7 @@
 // Only database 0 of a Cluster is served, so a connection that names another must not reach it.
 import { shell } from '../cli/shell.js';
 import { RedisCluster, serverVersion } from '../support/index.js';
-import { expectBothHandlersToWork, startShop, template } from './shop.js';
+import { expectBothHandlersToWork, startWithCoupons, template } from './shop.js';
 
 let cluster;
 let url;
@@ -25,7 +25,7 @@ test.each([
   ["a client's `redisOptions`", () => template(cluster, { redisOptions: { db: 2 } })],
   ["a client's URL", () => template(cluster, {}, [`${url}/2`])],
 ])('database 2 in %s is refused, and nothing is written', async (_, connection) => {
-  const outcome = await startShop({ connection: connection() }).then(
+  const outcome = await startWithCoupons({ connection: connection() }).then(
     ({ status }) => ({ state: status().state }),
     (error) => error,
   );
@@ -44,7 +44,9 @@ test('the command refuses database 2 as wrong input', async () => {
 });
 
 test('database 0 may be named', async () => {
-  const shop = await startShop({ connection: { cluster: [`${url}/0`], redisOptions: { db: 0 } } });
+  const shop = await startWithCoupons({
+    connection: { cluster: [`${url}/0`], redisOptions: { db: 0 } },
+  });
 
   await expectBothHandlersToWork(shop, cluster.client(), 'a', 5);
   expect((await shell(['status', '--url', `${url}/0`])).code).toBe(0);

@@ -9,7 +9,7 @@ import {
   PATIENT,
   reset,
   sorted,
-  startShop,
+  startWithCoupons,
   template,
 } from './shop.js';
 
@@ -130,7 +130,7 @@ describe('losing the index loses no expiry', () => {
   });
 
   test('with the registry, when only their primary is flushed', async () => {
-    const shop = await startShop({ connection: template(cluster) });
+    const shop = await startWithCoupons({ connection: template(cluster) });
     await setAll(shop, names('order:', 30), HOUR_MS);
     const holder = await cluster.ownerOf(await cluster.slotOf('{groups}'));
     const lost = await holder.call('KEYS', 'order:*');

@@ -13,7 +13,7 @@ import {
   reasons,
   reset,
   sorted,
-  startShop,
+  startWithCoupons,
   template,
 } from './shop.js';
 
@@ -28,7 +28,7 @@ beforeEach(() => reset(cluster));
 
 test('300 of 300 expiries come once each, with no help from active expiry', async () => {
   const connection = template(cluster);
-  const shop = await startShop({ connection });
+  const shop = await startWithCoupons({ connection });
 
   await expectBothHandlersToWork(shop, cluster.client(), 'first', 300);
   await expectBothHandlersToWork(shop, cluster.client(), 'marker');
@@ -45,14 +45,14 @@ test('deadlines from before the boot are found on every primary', async () => {
   await Promise.all(coupons.map((key) => client.set(key, 1, 'PX', 1)));
   await Promise.all(orders.map((key) => client.set(key, 1, 'PX', HOUR_MS)));
 
-  const shop = await startShop({ connection: template(cluster) });
+  const shop = await startWithCoupons({ connection: template(cluster) });
 
   await expectCalls(shop.coupons, coupons);
   await until(async () => (await shop.groups.stats('orders')).scheduled === 30);
 });
 
 test('flags are set on every primary, and on no replica', async () => {
-  const shop = await startShop({ connection: template(cluster) });
+  const shop = await startWithCoupons({ connection: template(cluster) });
 
   await following(shop, primaries);
   for (const node of cluster.nodes) {
@@ -63,7 +63,7 @@ test('flags are set on every primary, and on no replica', async () => {
 test('one primary with too few flags fails the boot, by its address', async () => {
   await primaries[2].call('CONFIG', 'SET', 'notify-keyspace-events', 'Kl');
 
-  await expect(startShop({ connection: template(cluster) })).rejects.toMatchObject({
+  await expect(startWithCoupons({ connection: template(cluster) })).rejects.toMatchObject({
     code: 'MISCONFIGURED',
     message: expect.stringContaining(`:${primaries[2].port}`),
   });
@@ -86,7 +86,9 @@ test('writes and deletions come once each, in order', async () => {
 
 test('seeds that are all replicas lead to the primaries', async () => {
   const seeds = (await cluster.replicas()).map(({ host, port }) => ({ host, port }));
-  const shop = await startShop({ connection: template(cluster, { scaleReads: 'slave' }, seeds) });
+  const shop = await startWithCoupons({
+    connection: template(cluster, { scaleReads: 'slave' }, seeds),
+  });
 
   await following(shop, primaries);
   await expectBothHandlersToWork(shop, cluster.client(), 'a');
@@ -105,9 +107,9 @@ test('seeds may be URLs or host names', async () => {
 test('a seed that is no Cluster node fails the boot with the cause', async () => {
   const { host, port } = await RedisServer.start();
 
-  await expect(startShop({ connection: template(cluster, {}, [{ host, port }]) })).rejects.toThrow(
-    /cluster support disabled/,
-  );
+  await expect(
+    startWithCoupons({ connection: template(cluster, {}, [{ host, port }]) }),
+  ).rejects.toThrow(/cluster support disabled/);
 });
 
 test.each(['table', 'function'])('a natMap %s leads to every primary', async (form) => {
@@ -117,7 +119,7 @@ test.each(['table', 'function'])('a natMap %s leads to every primary', async (fo
     cluster.nodes.map(({ host, port }, index) => [`${host}:${port}`, seeds[index]]),
   );
   const natMap = form === 'table' ? table : (address) => table[address] ?? null;
-  const shop = await startShop({ connection: template(cluster, { natMap }, seeds) });
+  const shop = await startWithCoupons({ connection: template(cluster, { natMap }, seeds) });
 
   await following(shop, proxies.slice(0, 3));
   await expectBothHandlersToWork(shop, cluster.client(), 'a');
@@ -129,7 +131,7 @@ test.each([
   ['{app}:', { keyPrefix: '{app}:' }],
 ])('keys are relative to the keyPrefix %s of %j', async (prefix, options) => {
   const everything = recorder(OnKeyExpired());
-  const shop = await startShop({ connection: template(cluster, options) }, [everything]);
+  const shop = await startWithCoupons({ connection: template(cluster, options) }, [everything]);
   const [outside, inside] = [cluster.client(), cluster.client(options)];
   await outside.set('coupon:outside', 1, 'PX', 1);
   await until(async () => !(await outside.exists('coupon:outside')));
@@ -150,7 +152,7 @@ test.each([
 });
 
 test('FLUSHALL on every primary is reported, and the groups register again', async () => {
-  const shop = await startShop({ connection: template(cluster) });
+  const shop = await startWithCoupons({ connection: template(cluster) });
   await shop.keys.set('order:flushed', 'x', { ttlMs: HOUR_MS });
 
   await Promise.all(primaries.map((node) => node.call('FLUSHALL')));

@@ -12,7 +12,7 @@ import {
   PATIENT,
   reasons,
   reset,
-  startShop,
+  startWithCoupons,
   stopActiveExpiry,
   template,
 } from './shop.js';
@@ -33,7 +33,7 @@ async function replicaOf(primary) {
 
 test('CLUSTER FAILOVER is followed with one gap, and no expiry passes for a deletion', async () => {
   const deletions = recorder(OnKeyDeleted());
-  const shop = await startShop({ connection: template(cluster) }, [deletions]);
+  const shop = await startWithCoupons({ connection: template(cluster) }, [deletions]);
   const orders = names('order:', 30);
   await Promise.all(orders.map((key) => shop.keys.set(key, key, { ttlMs: HOUR_MS })));
   const [replica] = await cluster.replicas();
@@ -70,7 +70,10 @@ test('the boot waits for a primary that starts late', async () => {
   await late.kill();
   const seeds = [late, ...others].map(({ host, port }) => ({ host, port }));
 
-  const booting = startShop({ connection: template(cluster, {}, seeds), bootTimeoutMs: 30_000 });
+  const booting = startWithCoupons({
+    connection: template(cluster, {}, seeds),
+    bootTimeoutMs: 30_000,
+  });
   await until(async () => (await flagsOf(others[0])) !== '', PATIENT);
   await late.restart();
   await stopActiveExpiry(cluster);
@@ -120,7 +123,7 @@ test('a frozen primary holds up neither the others nor the news of their failove
 (serverVersion.isValkey ? test : test.skip)(
   'a primary that is cut off from the others is not believed',
   async () => {
-    const shop = await startShop({ connection: template(cluster) });
+    const shop = await startWithCoupons({ connection: template(cluster) });
     // The first is the one that the module asks for the slots.
     const asked = cluster.nodes.find(({ port }) =>
       shop.status().nodes[0].address.endsWith(`:${port}`),
@@ -147,7 +150,7 @@ test('a frozen primary holds up neither the others nor the news of their failove
 
 // Last, since it leaves the cluster a node short.
 test('a killed primary is replaced with one gap, and what fell due meanwhile is delivered', async () => {
-  const shop = await startShop({ connection: template(cluster) });
+  const shop = await startWithCoupons({ connection: template(cluster) });
   // The worst one to lose: it holds the registry and the index too.
   const victim = await cluster.ownerOf(await cluster.slotOf('{groups}'));
   const heir = await replicaOf(victim);

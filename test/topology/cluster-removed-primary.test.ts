@@ -1,6 +1,6 @@
 import { createHook } from 'node:async_hooks';
 import { onCleanup, RedisCluster, until } from '../support/index.js';
-import { following, HOUR_MS, names, PATIENT, startShop, template } from './shop.js';
+import { following, HOUR_MS, names, PATIENT, startWithCoupons, template } from './shop.js';
 
 const KEYS = names('order:{a}', 300);
 
@@ -24,7 +24,7 @@ test('a primary that has left the Cluster leaves no timer for each of its keys',
   await cluster.moveSlots([slot], await cluster.addPrimary());
   const client = cluster.client();
   // A key that finds no room in the ledger is to be read again shortly before its deadline.
-  const shop = await startShop({ connection: template(cluster), ledgerBudgetBytes: 1 });
+  const shop = await startWithCoupons({ connection: template(cluster), ledgerBudgetBytes: 1 });
   const timers = trackTimers();
   await Promise.all(KEYS.map((key) => client.set(key, 1, 'PX', HOUR_MS)));
   await until(() => shop.status().counters.dropped >= KEYS.length - 1, PATIENT);

@@ -10,7 +10,7 @@ import {
   PATIENT,
   reasons,
   reset,
-  startShop,
+  startWithCoupons,
   stopActiveExpiry,
   template,
 } from './shop.js';
@@ -49,7 +49,7 @@ async function expectSlotDelivered(shop, { coupons, orders }) {
 }
 
 test('deadlines that are pending move with their slots, without a gap', async () => {
-  const shop = await startShop({ connection: template(cluster) });
+  const shop = await startWithCoupons({ connection: template(cluster) });
   const client = cluster.client();
   const routes = await Promise.all(['{a}', '{b}', '{groups}'].map(routeFor));
   const soon = await fillSlot(shop, client, '{a}', 1500);
@@ -65,7 +65,7 @@ test('deadlines that are pending move with their slots, without a gap', async ()
 });
 
 test('a slot that is stuck midway cancels nothing and holds up no other', async () => {
-  const shop = await startShop({ connection: template(cluster) });
+  const shop = await startWithCoupons({ connection: template(cluster) });
   const client = cluster.client();
   const { slot, target } = await routeFor('{c}');
   const { orders: later } = await fillSlot(shop, client, '{c}:later', HOUR_MS);
@@ -88,7 +88,7 @@ test('a slot that is stuck midway cancels nothing and holds up no other', async 
 });
 
 test("a boot beside a stuck slot adopts the other slots' keys", async () => {
-  const first = await startShop({ connection: template(cluster) });
+  const first = await startWithCoupons({ connection: template(cluster) });
   const client = cluster.client();
   const { slot, target } = await routeFor('{d}');
   await fillSlot(first, client, '{d}', HOUR_MS);
@@ -104,7 +104,7 @@ test("a boot beside a stuck slot adopts the other slots' keys", async () => {
 
   await cluster.moveSlots([slot], target, {
     async midway() {
-      await startShop({ connection: template(cluster) });
+      await startWithCoupons({ connection: template(cluster) });
       await until(async () => (await records()).length > strangers.length, PATIENT);
     },
   });
@@ -113,7 +113,7 @@ test("a boot beside a stuck slot adopts the other slots' keys", async () => {
 });
 
 test('durable work goes on while the slot of the registry is stuck', async () => {
-  const shop = await startShop({ connection: template(cluster) });
+  const shop = await startWithCoupons({ connection: template(cluster) });
   const { slot, target } = await routeFor('{groups}');
 
   await cluster.moveSlots([slot], target, {
@@ -124,7 +124,7 @@ test('durable work goes on while the slot of the registry is stuck', async () =>
 });
 
 testAtomic('deadlines move with an atomic slot migration', async () => {
-  const shop = await startShop({ connection: template(cluster) });
+  const shop = await startWithCoupons({ connection: template(cluster) });
   const client = cluster.client();
   const { slot, target } = await routeFor('{e}');
   const { orders: later } = await fillSlot(shop, client, '{e}:later', HOUR_MS);
@@ -138,7 +138,7 @@ testAtomic('deadlines move with an atomic slot migration', async () => {
 });
 
 test('a primary that joins silently is followed with one gap, and let go with its last slot', async () => {
-  const shop = await startShop({ connection: template(cluster) });
+  const shop = await startWithCoupons({ connection: template(cluster) });
   const client = cluster.client();
   const founders = [...cluster.nodes];
   const added = await cluster.addPrimary();

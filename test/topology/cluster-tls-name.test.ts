@@ -2,7 +2,7 @@
 import { jsonShell, shell } from '../cli/shell.js';
 import { certificateFor, certificates } from '../support/certificates.js';
 import { RedisCluster } from '../support/index.js';
-import { expectBothHandlersToWork, startShop, template } from './shop.js';
+import { expectBothHandlersToWork, startWithCoupons, template } from './shop.js';
 
 let cluster;
 let seed;
@@ -23,7 +23,7 @@ beforeEach(async () => {
 
 const clientFor = (servername) => cluster.client({ redisOptions: { tls: { ...tls, servername } } });
 const bootError = (connection) =>
-  startShop({ connection, bootTimeoutMs: 3000 }).then(
+  startWithCoupons({ connection, bootTimeoutMs: 3000 }).then(
     () => undefined,
     ({ message }) => message,
   );
@@ -33,7 +33,7 @@ test.each([
   ['a host and port', () => ({ cluster: [seed], redisOptions: { tls } })],
   ['a client', () => template(cluster, {}, [seed])],
 ])("with %s as the seed, every node is verified by the seed's name", async (form, connection) => {
-  const shop = await startShop({ connection: connection(), bootTimeoutMs: 5000 });
+  const shop = await startWithCoupons({ connection: connection(), bootTimeoutMs: 5000 });
 
   await expectBothHandlersToWork(shop, clientFor('localhost'), form, 10);
 });
@@ -48,7 +48,7 @@ test('a `servername` in the options goes first', async () => {
   for (const node of cluster.nodes) await present(node, 'cache.invalid');
   const redisOptions = { tls: { ...tls, servername: 'cache.invalid' } };
 
-  const shop = await startShop({ connection: { cluster: [url], redisOptions } });
+  const shop = await startWithCoupons({ connection: { cluster: [url], redisOptions } });
 
   await expectBothHandlersToWork(shop, clientFor('cache.invalid'), 'named', 10);
 });

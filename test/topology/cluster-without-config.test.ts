@@ -1,5 +1,5 @@
 import { ALL_CHANNELS, RedisCluster } from '../support/index.js';
-import { expectBothHandlersToWork, reset, startShop, template } from './shop.js';
+import { expectBothHandlersToWork, reset, startWithCoupons, template } from './shop.js';
 
 const LOGIN = { username: 'app', password: 'secret' };
 
@@ -32,7 +32,7 @@ test.each(['', 'app:', '{app}:'])(
   async (keyPrefix) => {
     await turnOn(cluster.nodes);
 
-    const shop = await startShop({
+    const shop = await startWithCoupons({
       connection: template(cluster, { keyPrefix, redisOptions: LOGIN }),
     });
 
@@ -48,7 +48,7 @@ test('one silent primary fails the boot, by its address', async () => {
 
   const connection = template(cluster, { redisOptions: LOGIN });
 
-  await expect(startShop({ connection })).rejects.toMatchObject({
+  await expect(startWithCoupons({ connection })).rejects.toMatchObject({
     code: 'MISCONFIGURED',
     message: expect.stringContaining(`:${silent.port}`),
   });

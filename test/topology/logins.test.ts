@@ -8,7 +8,7 @@ import {
   RedisServer,
   until,
 } from '../support/index.js';
-import { expectBothHandlersToWork, PATIENT, sorted, startShop, template } from './shop.js';
+import { expectBothHandlersToWork, PATIENT, sorted, startWithCoupons, template } from './shop.js';
 
 const username = 'app';
 const sites = {};
@@ -81,7 +81,7 @@ test.each([
   const { site, nodes, connect } = sites[name];
   await allow(nodes, 'first');
   const [connection, holder] = connect({ username, password: 'first' });
-  const shop = await startShop({ connection });
+  const shop = await startWithCoupons({ connection });
 
   await allow(nodes, 'second');
   await onEach(nodes, 'CLIENT', 'KILL', 'USER', username);

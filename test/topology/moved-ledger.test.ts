@@ -3,11 +3,11 @@ import { loadLedger, SITES } from '../durable/format-2/ledgers.js';
 import { expectWhole, moduleFor, shellArgsFor, workers } from '../durable/format-2/whole.js';
 import { startShop } from '../durable/shop.js';
 import { bootError } from '../server/helpers.js';
-import { RedisCluster, RedisServer } from '../support/index.js';
+import { TOPOLOGIES } from '../support/index.js';
 import { readKeys, writeKeys } from '../support/keys.js';
 
-const start = (isCluster) =>
-  isCluster ? RedisCluster.start({ nodeTimeoutMs: 30_000 }) : RedisServer.start();
+const start = async (isCluster) =>
+  (await TOPOLOGIES[isCluster ? 'Cluster' : 'standalone']()).servers;
 
 /** The registry is written to, and the recorded entries stay as they are. */
 async function visit(servers, site) {

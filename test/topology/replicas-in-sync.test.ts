@@ -1,15 +1,20 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { contentOf, LATER, orders, startShop, valuesOf } from '../durable/shop.js';
 import { asUser } from '../server/helpers.js';
-import { caughtUp, fillKeys, RedisServer, TcpProxy, toArgs, until } from '../support/index.js';
+import {
+  caughtUp,
+  fillKeys,
+  infoOf,
+  RedisServer,
+  TcpProxy,
+  toArgs,
+  until,
+} from '../support/index.js';
 import { PATIENT } from './shop.js';
 
 const MB = 2 ** 20;
 /** Half of the wait for a replica, and far more than any write takes. */
 const STALL_MS = 2500;
-
-const infoOf = async (server, field) =>
-  new RegExp(`^${field}:(\\S+)`, 'm').exec(await server.call('INFO'))?.[1];
 
 /** Its pings keep data flowing to a replica. */
 const startPrimary = (config = {}) =>

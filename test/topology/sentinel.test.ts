@@ -9,7 +9,7 @@ import {
   names,
   PATIENT,
   reasons,
-  startShop,
+  startWithCoupons,
   stopActiveExpiry,
 } from './shop.js';
 
@@ -21,7 +21,7 @@ test.each([
   async (_, fault, downAfterMs) => {
     const set = await RedisSentinelSet.start({ downAfterMs });
     await stopActiveExpiry(set);
-    const shop = await startShop({ connection: set.connection });
+    const shop = await startWithCoupons({ connection: set.connection });
     const [old, heir] = set.nodes;
     const [own, adopted] = [names('order:own:', 10), names('order:adopted:', 10)];
     await Promise.all(own.map((key) => shop.keys.set(key, key, { ttlMs: HOUR_MS })));
@@ -61,7 +61,7 @@ describe('with one set', () => {
     onCleanup(release);
     const sentinels = [{ host: set.sentinels[0].host, port }, ...set.connection.sentinels];
 
-    const shop = await startShop({
+    const shop = await startWithCoupons({
       connection: set.client({ sentinels, role: 'slave', lazyConnect: true }),
     });
 
@@ -78,7 +78,7 @@ describe('with one set', () => {
       ...set.connection.sentinels,
     ];
 
-    const shop = await startShop({
+    const shop = await startWithCoupons({
       connection: { ...set.connection, sentinels },
       bootTimeoutMs: 30_000,
     });
@@ -89,11 +89,13 @@ describe('with one set', () => {
   test('a name that Sentinel does not know fails the boot', async () => {
     const connection = { ...set.connection, name: 'unknown' };
 
-    await expect(startShop({ connection, bootTimeoutMs: 300 })).rejects.toThrow(/Redis at unknown/);
+    await expect(startWithCoupons({ connection, bootTimeoutMs: 300 })).rejects.toThrow(
+      /Redis at unknown/,
+    );
   });
 
   test('a failover is followed after Sentinel has restarted', async () => {
-    const shop = await startShop({ connection: set.connection });
+    const shop = await startWithCoupons({ connection: set.connection });
     const [sentinel] = set.sentinels;
     const isListenedTo = async () => (await sentinel.call('CLIENT', 'LIST')).includes(' sub=1 ');
     await until(isListenedTo);
@@ -109,7 +111,7 @@ describe('with one set', () => {
 
 test('a Sentinel that it has learnt of serves when the configured one is gone', async () => {
   const set = await RedisSentinelSet.start({ sentinels: 2, downAfterMs: 30_000 });
-  const shop = await startShop({
+  const shop = await startWithCoupons({
     connection: { ...set.connection, sentinels: set.connection.sentinels.slice(0, 1) },
   });
 

@@ -1,7 +1,11 @@
 import { expect } from '@jest/globals';
 import { OnKeyExpired } from '../../lib/index.js';
-import { recorder, startApp } from '../support/app.js';
+import { startShop } from '../durable/shop.js';
+import { sorted as sortedFlags } from '../server/helpers.js';
+import { recorder } from '../support/app.js';
 import { until } from '../support/index.js';
+
+export { flagsOf, reasons } from '../server/helpers.js';
 
 export const HOUR_MS = 3_600_000;
 /** Elections and migrations take their time on a busy machine. */
@@ -15,13 +19,13 @@ export function sorted(keys) {
   return [...keys].sort((a, b) => a.localeCompare(b));
 }
 
-/** An app with a plain handler for `coupon:*` and the durable group `orders` for `order:*`. */
-export async function startShop(options, providers = []) {
+/** The shop with a plain handler for `coupon:*` too, once its first scan is through. */
+export async function startWithCoupons({ connection, ...module }, others = []) {
   const coupons = recorder(OnKeyExpired('coupon:*'));
-  const orders = recorder(OnKeyExpired('order:*', { durable: { group: 'orders' } }));
-  const app = await startApp(options, [coupons, orders, ...providers]);
-  await until(() => !app.status().scanning, PATIENT);
-  return { ...app, coupons, orders };
+  const providers = [coupons, ...others];
+  const shop = await startShop({ connection }, { module, pattern: 'order:*', providers });
+  await until(() => !shop.status().scanning, PATIENT);
+  return { ...shop, coupons };
 }
 
 /** Makes new keys expire, and expects one call for each from both of the shop's handlers. */
@@ -54,16 +58,7 @@ export async function following(app, primaries) {
   );
 }
 
-export function reasons(app) {
-  return app.gaps().map(({ reason }) => reason);
-}
-
-export async function flagsOf(node) {
-  const [, flags] = await node.call('CONFIG', 'GET', 'notify-keyspace-events');
-  return sorted(flags).join('');
-}
-
-export const DEFAULT_FLAGS = sorted('KEg$hxe').join('');
+export const DEFAULT_FLAGS = sortedFlags('KEg$hxe');
 
 /** From here on a key expires only when it is read, so an `expired` proves the module's read. */
 export async function stopActiveExpiry({ nodes }) {

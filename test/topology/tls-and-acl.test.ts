@@ -1,5 +1,5 @@
 import { RedisCluster, RedisSentinelSet, until } from '../support/index.js';
-import { expectBothHandlersToWork, PATIENT, reasons, startShop, template } from './shop.js';
+import { expectBothHandlersToWork, PATIENT, reasons, startWithCoupons, template } from './shop.js';
 
 const LOGIN = { username: 'app', password: 'app-secret' };
 const BASE_GRANTS = ['~*', '&*', '+@all', '-@dangerous', '+client', '+config', '+info'];
@@ -38,7 +38,7 @@ describe('Cluster', () => {
 
   test('works over TLS as an ACL user, with a slot in migration too', async () => {
     await grant(CLUSTER_GRANTS);
-    const shop = await startShop({ connection: template(cluster, { redisOptions: LOGIN }) });
+    const shop = await startWithCoupons({ connection: template(cluster, { redisOptions: LOGIN }) });
     const client = cluster.client();
     await expectBothHandlersToWork(shop, client, 'a');
 
@@ -63,7 +63,9 @@ describe('Cluster', () => {
     await grant(grants);
     const connection = template(cluster, { redisOptions: { ...LOGIN, ...options } });
 
-    const error = await startShop({ connection, bootTimeoutMs: 2000 }).catch((thrown) => thrown);
+    const error = await startWithCoupons({ connection, bootTimeoutMs: 2000 }).catch(
+      (thrown) => thrown,
+    );
 
     expect(error.message).toMatch(cause);
     expect(error.message).not.toContain('secret');
@@ -80,7 +82,7 @@ test('Sentinel works over TLS with ACL users, through a failover', async () => {
     sentinelUsername: 'watcher',
     sentinelPassword: 'other',
   };
-  const shop = await startShop({ connection });
+  const shop = await startWithCoupons({ connection });
   await expectBothHandlersToWork(shop, set.nodes[0].client(), 'before');
 
   const heir = await set.failover();
