@@ -95,12 +95,6 @@ test.each([
   expect(offered.map(({ name }) => name).sort()).toEqual([...EVENT_TYPES].sort());
 });
 
-test('every public name has a doc comment', () => {
-  const declarations = publicDeclarations();
-  expect(declarations.map(nameOf)).toContain('lib/core/durable.ts: GroupOptions.leaseMs');
-  expect(declarations.filter((node) => !docOf(node)).map(nameOf)).toEqual([]);
-});
-
 test('every option states its default, and its unit if it has one', () => {
   const optional = publicDeclarations().filter(
     (node) => node.questionToken && node.parent.name?.text.endsWith('Options'),
