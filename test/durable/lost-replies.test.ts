@@ -1,4 +1,5 @@
-import { CLAIM, FINISH, OFFER, RECONCILE } from '../../lib/durable/redis-store/scripts.js';
+import { createHash } from 'node:crypto';
+import { luaSources } from '../../scripts/lua.js';
 import { RedisServer, TcpProxy } from '../support/index.js';
 import {
   bringForward,
@@ -14,6 +15,9 @@ import {
   startProducer,
   startShop,
 } from './shop.js';
+
+const SOURCES = new Map(luaSources());
+const digestOf = (script) => createHash('sha1').update(SOURCES.get(script)).digest('hex');
 
 let server, proxy;
 beforeEach(async () => {
@@ -56,9 +60,9 @@ it('holds a call while Redis is out of reach, and then carries it out', async ()
   expectOnceEach(shop.events, ['order:1']);
 });
 
-it.each(Object.entries({ RECONCILE, OFFER, CLAIM, FINISH }))(
-  'loses nothing with the reply to %s',
-  async (_, script) => {
+it.each(['reconcile', 'offer', 'claim', 'finish'])(
+  'loses nothing with the reply to %s.lua',
+  async (script) => {
     const shop = await startShop(proxy, { leaseMs: 500 });
     const producer = await startProducer(server);
     await place(producer, ORDERS, LATER);
@@ -66,7 +70,7 @@ it.each(Object.entries({ RECONCILE, OFFER, CLAIM, FINISH }))(
     await server.call('PEXPIRE', ORDERS[0], 200);
     await holds(producer, { scheduled: 199 });
 
-    const dropped = proxy.dropNextReply(script.digest);
+    const dropped = proxy.dropNextReply(digestOf(script));
     await server.call('EXPIRE', ORDERS[1], 7200);
     await bringForward(producer, ORDERS.slice(1));
     await dropped;

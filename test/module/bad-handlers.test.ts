@@ -6,7 +6,6 @@ import {
   OnKeySet,
   OnKeyspaceGap,
 } from '../../lib/index.js';
-import { resolveHandlers } from '../../lib/handlers/handlers.js';
 import { recorder, startApp } from '../support/app.js';
 import { RedisServer } from '../support/index.js';
 
@@ -77,16 +76,6 @@ it.each([
   expect(error).toMatchObject({ name: 'KeyspaceError', code: 'INVALID_INPUT' });
   expect(error.message).toMatch(new RegExp(`^Recorder.handle: ${message.source}`));
   expect(await server.call('CONFIG', 'GET', 'notify-keyspace-events')).toContain('');
-});
-
-it('a reminder is a durable group with its beforeMs', () => {
-  const declarations = [
-    { on: 'reminders', pattern: 'a:*', options: { beforeMs: 300_000, durable } },
-  ];
-  expect(resolveHandlers([{ name: 'A.b', declarations }], 0)).toMatchObject({
-    plain: [],
-    durable: [{ name: 'A.b', group: 'g', beforeMs: 300_000, attempts: 30, concurrency: 16 }],
-  });
 });
 
 it('boot fails for a database that the server lacks', async () => {

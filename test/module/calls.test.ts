@@ -1,11 +1,9 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { jest } from '@jest/globals';
 import { EventEmitter2, EventEmitterModule, OnEvent } from '@nestjs/event-emitter';
 import { defer, EMPTY, finalize, NEVER, of, throwError } from 'rxjs';
 import * as v from 'valibot';
 import { z } from 'zod';
 import { OnKeyExpired, OnKeySet, OnKeyspaceGap, UnrecoverableError } from '../../lib/index.js';
-import { FailureLog } from '../../lib/module/failure-log.js';
 import { recorder, startApp } from '../support/app.js';
 import { gate } from '../support/gate.js';
 import { onCleanup, RedisServer, until } from '../support/index.js';
@@ -211,26 +209,23 @@ describe('failure logs', () => {
     expect(status().counters.errors).toBe(2001);
   });
 
-  it('sum up after 10 s, and then log in full again', () => {
-    jest.useFakeTimers();
-    onCleanup(() => void jest.useRealTimers());
-    const lines = [];
-    const log = new FailureLog((line) => lines.push(line));
-    const add = (attempt) =>
-      log.add({
-        handler: 'A.b',
-        error: 'No',
-        event: { key: 'k', attempt },
-        isFinal: attempt === 12,
-      });
-    for (let attempt = 1; attempt <= 12; attempt++) add(attempt);
-    jest.advanceTimersByTime(10_000);
-    add(1);
-    log.flush();
-    jest.useRealTimers();
-    expect(lines.slice(10)).toEqual([
-      'A.b failed 2 more times within 10 s (1 with no retry to follow), last on "k", attempt 12: "No"',
-      'A.b failed on "k", attempt 1: "No"',
+  it('sum up while the app runs, and then log in full again', async () => {
+    const fail = () => Promise.reject(new Error('No'));
+    const { keys, logs, counted } = await start([durable({ attempts: 2, backoffMs: 1 }, fail)]);
+    const lines = () => logs.filter(({ level }) => level === 'error').map(({ message }) => message);
+    for (let id = 1; id <= 6; id++) {
+      await keys.set(`order:${id}`, '', { ttlMs: 0 });
+      await counted('dead', id);
+    }
+
+    await until(() => lines().length > 10, { timeoutMs: 30_000 });
+    await keys.set('order:7', '', { ttlMs: 0 });
+    await counted('dead', 7);
+    expect(lines().slice(10, 12)).toEqual([
+      expect.stringMatching(
+        /failed 2 more times within \d+ s \(1 with no retry to follow\), last on "order:6", .*attempt 2: "No"$/,
+      ),
+      expect.stringMatching(/failed on "order:7", .*attempt 1: "No"$/),
     ]);
   });
 });

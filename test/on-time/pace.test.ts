@@ -1,55 +1,42 @@
-import { Namespace } from '../../lib/core/namespace.js';
-import { Pattern } from '../../lib/core/pattern.js';
-import { FIRST_SCAN, REPEATED_SCAN } from '../../lib/notifications/scanner.js';
-import { fillKeys, RedisServer } from '../support/index.js';
-import { callsOf } from '../support/lazy-server.js';
-import { connectPrimary } from './primary.js';
+import { setTimeout as pause } from 'node:timers/promises';
+import { OnKeyExpired } from '../../lib/index.js';
+import { handler, holds, PATIENTLY } from '../durable/shop.js';
+import { startServer } from '../server/helpers.js';
+import { recorder, startApp } from '../support/app.js';
+import { callsOf, fillKeys, RedisServer, TcpProxy, until } from '../support/index.js';
 
-const STALL_MS = 60_000;
+it('rests between the pages of a repeating scan, however little they seem to cost', async () => {
+  // These flags announce no deadlines, so the scan repeats.
+  const server = await startServer('Ex');
+  await fillKeys(server.admin, 200_000);
+  const proxy = await TcpProxy.start(server);
+  // Beside such a round trip, a page seems to cost the server nothing.
+  proxy.slowDown(10);
+  const options = { connection: proxy.url, configure: 'never' };
+  const { status } = await startApp(options, [recorder(OnKeyExpired('order:*'))]);
+  await until(() => !status().scanning, PATIENTLY);
 
-/** Its only round trip so far was timed while the process stalled, as it may during boot. */
-async function primaryAfterStall() {
-  const { scanner, clock, connection, life } = await connectPrimary(await RedisServer.start());
-  clock.roundTrip = STALL_MS;
-  return { scanner, clock, pace: { connection, share: REPEATED_SCAN, life } };
-}
-
-it('times the round trip afresh before a scan', async () => {
-  const { scanner, clock, pace } = await primaryAfterStall();
-  await scanner.repeat(pace, async () => false);
-  expect(clock.roundTrip).toBeLessThan(STALL_MS);
+  const [startedAt, before] = [performance.now(), await callsOf(server, 'scan')];
+  await pause(1000);
+  await until(async () => (await callsOf(server, 'scan')) > before);
+  const pages = (await callsOf(server, 'scan')) - before;
+  expect((1000 * pages) / (performance.now() - startedAt)).toBeLessThan(30);
 });
 
-it('rests between steps that seem to cost the server nothing', async () => {
-  const { scanner, pace } = await primaryAfterStall();
-  const startedAt = performance.now();
-  let steps = 0;
-  await scanner.repeat(pace, async () => ++steps < 3);
-  expect(performance.now() - startedAt).toBeGreaterThan(90);
-});
-
-it('serves scans that begin together with one pass, each to its own end', async () => {
+it('serves the handlers of one boot with one pass, and each finds all its keys', async () => {
   const server = await RedisServer.start();
-  await fillKeys(server.admin, 5000, { prefix: 'a:' });
-  await fillKeys(server.admin, 5000, { prefix: 'b:' });
-  const { scanner, connection, life } = await connectPrimary(server);
-  const seen = new Set();
-  const scan = (pattern, visit, within = life) => {
-    const pace = { connection, share: FIRST_SCAN, life: within };
-    return scanner.scan(pace, new Namespace('', 'own:'), [new Pattern(pattern)], visit);
-  };
-  const note = (prefix) => async (keys) => {
-    for (const key of keys) if (key.startsWith(prefix)) seen.add(key);
-  };
-  const brief = life.child();
+  await fillKeys(server.admin, 100_000);
+  const groups = ['a', 'b', 'c'];
+  for (const name of [...groups, 'plain'])
+    await fillKeys(server.admin, 100, { prefix: `${name}:` });
+  const durables = groups.map((group) => handler({ group, pattern: `${group}:*` }));
+  const plain = recorder(OnKeyExpired('plain:*'));
 
-  const outcomes = await Promise.allSettled([
-    scan('a:*', note('a:')),
-    scan('b:*', note('b:')),
-    scan('a:*', () => Promise.reject(new Error('No'))),
-    scan('a:*', async () => brief.end(), brief),
-  ]);
-  expect(outcomes.map(({ status }) => status === 'fulfilled')).toEqual([true, true, false, true]);
-  expect(seen.size).toBe(10_000);
-  expect(await callsOf(server, 'scan')).toBeLessThan(15);
+  const app = await startApp({ connection: server.url }, [plain, ...durables]);
+
+  await until(() => !app.status().scanning, PATIENTLY);
+  for (const group of groups) await holds(app, { scheduled: 100 }, group);
+  expect(app.status().deadlines).toBe(100);
+  // A whole scan takes about 40 calls, so four of them would take 160.
+  expect(await callsOf(server, 'scan')).toBeLessThan(120);
 });

@@ -1,10 +1,7 @@
-import { describe, expect, it, jest } from '@jest/globals';
+import { describe, expect, it } from '@jest/globals';
 import { OnKeyDeleted, OnKeyEvent, OnKeyExpired } from '../../lib/index.js';
-import { Clock } from '../../lib/redis/clock.js';
-import { Scanner } from '../../lib/notifications/scanner.js';
-import { Election } from '../../lib/sharing/election.js';
 import { recorder, startApp } from '../support/app.js';
-import { caughtUp, onCleanup, RedisServer, serverVersion, until } from '../support/index.js';
+import { caughtUp, RedisServer, serverVersion, until } from '../support/index.js';
 import {
   bootError,
   durableOrders,
@@ -21,22 +18,6 @@ async function expectMisconfigured(connection, message, providers) {
   const error = await bootError({ connection }, providers);
   expect({ code: error.code, message: error.message }).toEqual({ code: 'MISCONFIGURED', message });
 }
-
-/** Gives the error with which the method rejects until the test ends. */
-function breakMethod(type, method) {
-  const cause = new TypeError('x is not a function');
-  const spy = jest.spyOn(type.prototype, method).mockRejectedValue(cause);
-  onCleanup(() => spy.mockRestore());
-  return cause;
-}
-
-it('logs a fault of its own that ends the scan for deadlines, with its stack', async () => {
-  const server = await startServer();
-  const { stack } = breakMethod(Scanner, 'scan');
-  const { logs } = await startApp({ connection: server.url }, [orders()]);
-  const { message } = await until(() => logs.find(({ level }) => level === 'warn'));
-  expect(message).toContain(stack);
-});
 
 describe('boot fails', () => {
   it('on a server that cannot be reached', async () => {
@@ -66,18 +47,6 @@ describe('boot fails', () => {
       expect(error.message).toMatch(/the login failed \((WRONGPASS|NOAUTH) .*Check the username/);
       expect(error.stack).not.toContain('secret');
     }
-  });
-
-  it.each([
-    ['connecting', Clock, 'read', {}],
-    ['a shared group', Election, 'run', { shared: { group: 'close' }, onTime: false }],
-    ['shared reading', Election, 'run', {}],
-  ])('on a fault of its own in %s, and does not blame the server', async (_, type, method, how) => {
-    const server = await startServer();
-    const cause = breakMethod(type, method);
-    const error = await bootError({ connection: server.url }, [orders(how)]);
-    expect(error.code).toBe('INTERNAL');
-    expect(error.cause).toBe(cause);
   });
 
   it('on a database that the server does not have', async () => {

@@ -3,8 +3,9 @@ import { jest } from '@jest/globals';
 import { OnHashFieldExpired, OnKeySet } from '../../lib/index.js';
 import { KeyspaceTester } from '../../lib/testing/index.js';
 import { recorder } from '../support/app.js';
+import { gate } from '../support/gate.js';
 import { onCleanup } from '../support/index.js';
-import { durable, reminder } from '../testing/handlers.js';
+import { durable, fail, HOUR_MS, reminder } from '../testing/handlers.js';
 import { compileTester, startTester } from '../testing/tester-app.js';
 
 const everyUse = (keyspace) => [
@@ -67,6 +68,21 @@ test('a deadline that a handler sets fires within the same advance()', async () 
 
   await keyspace.advance(3500);
   expect(orders.events).toHaveLength(3);
+});
+
+test('a reminder has the default attempts and concurrency of a durable group', async () => {
+  const { open, opened } = gate();
+  const reminders = reminder({ beforeMs: 1000 * HOUR_MS }, () => opened.then(fail));
+  const { keyspace, keys, groups } = await startTester([reminders]);
+  const names = Array.from({ length: 20 }, (_, id) => `order:${id}`);
+  await Promise.all(names.map((key) => keys.set(key, '', { ttlMs: 999 * HOUR_MS })));
+
+  await reminders.received(16);
+  expect(await groups.stats('remind')).toMatchObject({ running: 16, due: 4 });
+  open();
+  await keyspace.advance(30 * HOUR_MS);
+  const { items } = await groups.deadLetters('remind');
+  expect(items.map(({ attempts }) => attempts)).toEqual(names.map(() => 30));
 });
 
 test('retries follow the doubling backoff', async () => {
