@@ -1,4 +1,4 @@
-// One contender in a process of its own, so that its CPU time and heap are its alone.
+// One contender in a process of its own, so that its CPU time is its alone.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CONCURRENCY, deadlineOf } from './orders.js';
 import { Tally } from './tally.js';
@@ -10,7 +10,7 @@ let contender;
 
 /** Makes the call for each of the plan's orders, and gives the milliseconds that all took. */
 async function forEachOrder(plan, call) {
-  const { count, firstId = 0, callers = CONCURRENCY } = plan;
+  const { count, firstId = 0 } = plan;
   const startedAt = performance.now();
   let next = 0;
   const caller = async () => {
@@ -20,7 +20,7 @@ async function forEachOrder(plan, call) {
       if (!(await call(id, deadlineOf(plan, index)))) throw new Error(`Order ${id} was not found`);
     }
   };
-  await Promise.all(Array.from({ length: callers }, caller));
+  await Promise.all(Array.from({ length: CONCURRENCY }, caller));
   return performance.now() - startedAt;
 }
 
@@ -57,20 +57,15 @@ const commands = {
     const { user, system } = process.cpuUsage();
     return (user + system) / 1000;
   },
-  /** What the heap retains. It forces a collection, so no timing may follow it. */
-  heap() {
-    globalThis.gc();
-    return process.memoryUsage().heapUsed;
-  },
+  exit: () => process.exit(),
 };
 
 /** Any other command is a method of the contender. */
 const run = async (command, args) => (commands[command] ?? contender[command])(...args);
 
-process.on('message', ({ id, command, args }) => {
+process.on('message', ({ serial, command, args }) => {
   run(command, args).then(
-    (result) => process.send({ id, result }),
-    (error) => process.send({ id, error: error.stack }),
+    (result) => process.send({ serial, result }),
+    (error) => process.send({ serial, error: { message: error.stack } }),
   );
 });
-process.on('disconnect', () => process.exit());

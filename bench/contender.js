@@ -1,75 +1,52 @@
-import { fork } from 'node:child_process';
-import { once } from 'node:events';
-import { onCleanup, until } from '../test/support/index.js';
+import { fileURLToPath } from 'node:url';
+import { NodeProcess, onCleanup, until } from '../test/support/index.js';
 
+const PROGRAM = fileURLToPath(new URL('contender-process.js', import.meta.url));
 const POLL_MS = 50;
 
-/** Drives a file of contenders/ in a child process. */
-export class Contender {
-  #child = fork(new URL('contender-process.js', import.meta.url), {
-    // With BENCH_PROFILE set, a contender leaves a CPU profile in that folder.
-    execArgv: ['--expose-gc', ...profileFlags(process.env.BENCH_PROFILE)],
-  });
-  #calls = new Map();
-  #nextId = 0;
+/** With `BENCH_PROFILE` set, a contender leaves a CPU profile in that folder. */
+const { BENCH_PROFILE } = process.env;
+const NODE_FLAGS = BENCH_PROFILE ? ['--cpu-prof', `--cpu-prof-dir=${BENCH_PROFILE}`] : [];
 
+/** A file of contenders/, in a process of its own. */
+export class Contender extends NodeProcess {
   constructor() {
+    super([...NODE_FLAGS, PROGRAM]);
     onCleanup(() => this.stop());
-    this.#child.on('message', ({ id, result, error }) => {
-      const { resolve, reject } = this.#calls.get(id);
-      this.#calls.delete(id);
-      if (error) reject(new Error(error));
-      else resolve(result);
-    });
+    void this.exited.then(() => process.stderr.write(this.log()));
   }
 
-  static async start(name, server, options = {}, tally = {}) {
+  static async start(name, { connection, seeds }, options = {}, tally = {}) {
     const contender = new Contender();
-    await contender.call('reset', tally);
-    const { connection, seeds } = server;
-    await contender.call('start', name, { connection, seeds, ...options });
+    await contender.ask('reset', tally);
+    await contender.ask('start', name, { connection, seeds, ...options });
     return contender;
   }
 
-  get pid() {
-    return this.#child.pid;
-  }
-
-  call(command, ...args) {
-    return new Promise((resolve, reject) => {
-      this.#calls.set(this.#nextId, { resolve, reject });
-      this.#child.send({ id: this.#nextId++, command, args });
-    });
-  }
-
   received(count, { timeoutMs = 300_000, intervalMs = POLL_MS } = {}) {
-    return until(async () => (await this.call('count')) >= count, { timeoutMs, intervalMs });
-  }
-
-  reaches(condition) {
-    const options = { timeoutMs: 600_000, intervalMs: POLL_MS };
-    return until(async () => condition(await this.call('status')), options);
+    return until(async () => (await this.ask('count')) >= count, { timeoutMs, intervalMs });
   }
 
   scanned() {
-    return this.reaches(({ scanning }) => !scanning);
+    const options = { timeoutMs: 600_000, intervalMs: POLL_MS };
+    return until(async () => !(await this.ask('status')).scanning, options);
   }
 
+  /** Unlike a kill, it lets the profile be written. */
   async stop() {
-    if (!this.#child.connected) return;
-    this.#child.disconnect();
-    await once(this.#child, 'exit');
+    this.ask('exit').catch(() => {});
+    await this.exited;
   }
-}
-
-function profileFlags(folder) {
-  return folder ? ['--cpu-prof', `--cpu-prof-dir=${folder}`] : [];
 }
 
 export const startMany = (count, ...args) =>
   Promise.all(Array.from({ length: count }, () => Contender.start(...args)));
 
+export const askAll = (contenders, ...command) =>
+  Promise.all(contenders.map((contender) => contender.ask(...command)));
+
 export async function sumOf(contenders, command) {
-  const values = await Promise.all(contenders.map((contender) => contender.call(command)));
-  return values.reduce((sum, value) => sum + value, 0);
+  return (await askAll(contenders, command)).reduce((sum, value) => sum + value, 0);
 }
+
+export const allScanned = (contenders) => Promise.all(contenders.map((each) => each.scanned()));

@@ -5,7 +5,7 @@ export function percentile(values, share) {
   return values.toSorted((a, b) => a - b)[Math.ceil(share * values.length) - 1];
 }
 
-export const median = (values) => percentile(values, 0.5);
+const median = (values) => percentile(values, 0.5);
 
 /**
  * Runs each trial on new servers, in turns, so that a slow minute of the machine hits all alike.

@@ -16,7 +16,6 @@ export class Tally {
   #firstAt = 0;
   #lastAt = 0;
   #lateness = [];
-  #lastValue;
   #plan;
   #target = Infinity;
 
@@ -25,16 +24,11 @@ export class Tally {
     this.#startedAt = performance.now();
   }
 
-  keep(value) {
-    this.#lastValue = value;
-  }
-
   summary() {
     return {
       bootMs: this.#firstAt - this.#startedAt,
       ms: this.#lastAt - this.#firstAt,
       lateness: this.#lateness,
-      lastValue: this.#lastValue,
     };
   }
 

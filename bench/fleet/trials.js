@@ -2,9 +2,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { until } from '../../test/support/index.js';
 import { drainBacklog } from '../backlog.js';
-import { Contender, startMany, sumOf } from '../contender.js';
+import { allScanned, askAll, Contender, startMany, sumOf } from '../contender.js';
 import { HOUR_MS, pendingPlan } from '../orders.js';
-import { serverCpuMs } from '../server.js';
+import { nodesOf, serverCpuMs } from '../server.js';
 import { scaled } from '../settings.js';
 
 export const ORDERS = scaled(30_000);
@@ -18,12 +18,12 @@ const LEAD_MS = 3 * SETTLE_MS + Math.ceil(ORDERS / 5);
 const BOOT_LEAD_MS = 100;
 
 const perSecond = (ms) => (1000 * ORDERS) / ms;
-const cpuByPrimary = (servers) => Promise.all((servers.nodes ?? [servers]).map(serverCpuMs));
+const cpuByPrimary = (servers) => Promise.all(nodesOf(servers).map(serverCpuMs));
 
 /** Writes orders that all have one deadline, and gives their plan. */
 async function writeBacklog(api) {
   const plan = { count: ORDERS, firstId: ORDERS, firstAt: Date.now() + LEAD_MS };
-  await api.call('schedule', plan);
+  await api.ask('schedule', plan);
   if (plan.firstAt - Date.now() < SETTLE_MS) {
     throw new Error('The orders were written too slowly to fall due at one moment');
   }
@@ -35,12 +35,12 @@ async function writeBacklog(api) {
  * does before its first call counts too. It ends with the workers closed.
  */
 async function drain(name, workers, plan) {
-  await Promise.all(workers.map((worker) => worker.call('reset', { plan })));
+  await askAll(workers, 'reset', { plan });
   await sleep(plan.firstAt - Date.now());
   const isDone = async () => (await sumOf(workers, 'count')) >= ORDERS;
   await until(isDone, { timeoutMs: 300_000, intervalMs: 50 });
-  await Promise.all(workers.map((worker) => worker.call('close')));
-  const tallies = await Promise.all(workers.map((worker) => worker.call('tally')));
+  await askAll(workers, 'close');
+  const tallies = await askAll(workers, 'tally');
   const times = tallies.flatMap(({ lateness }) => lateness).sort((a, b) => a - b);
   if (times.length !== ORDERS) {
     throw new Error(`${name} made ${times.length} calls for ${ORDERS} orders`);
@@ -59,7 +59,7 @@ export const fleetTrial = (name, row) => async (servers) => {
   const options = { ...DURABLE, ...row.options };
   const workers = await startMany(row.workers, name, servers, options);
   const api = await Contender.start(name, servers, { ...options, workers: false });
-  if (name === 'module') await Promise.all(workers.map((worker) => worker.scanned()));
+  if (name === 'module') await allScanned(workers);
   await sleep(SETTLE_MS);
   const before = await cpuByPrimary(servers);
 
@@ -67,7 +67,7 @@ export const fleetTrial = (name, row) => async (servers) => {
   for (const step of ['schedule', 'move', 'cancel']) {
     const plan = pendingPlan(ORDERS);
     if (step === 'move') plan.firstAt += HOUR_MS;
-    figures[step] = perSecond(await api.call(step, plan));
+    figures[step] = perSecond(await api.ask(step, plan));
     await sleep(SETTLE_MS);
   }
   Object.assign(figures, await drain(name, workers, await writeBacklog(api)));
@@ -83,7 +83,7 @@ export const fleetTrial = (name, row) => async (servers) => {
 export const bootTrial = (name) => async (servers) => {
   const api = await Contender.start(name, servers, { ...DURABLE, workers: false });
   const { firstAt } = await writeBacklog(api);
-  await api.call('close');
+  await api.ask('close');
   await api.stop();
   const options = { ...DURABLE, bootAt: firstAt - BOOT_LEAD_MS };
   const { rate, bootMs } = await drainBacklog(name, servers, options, ORDERS);

@@ -1,3 +1,4 @@
+import { TcpProxy } from '../../test/support/index.js';
 import { buildBacklog, drainBacklog } from '../backlog.js';
 import { Contender } from '../contender.js';
 import { medians, print } from '../figures.js';
@@ -5,7 +6,6 @@ import { MACHINE } from '../machine.js';
 import { HOUR_MS, pendingPlan } from '../orders.js';
 import { serverCpuMs } from '../server.js';
 import { chosen, ROUNDS, scaled } from '../settings.js';
-import { slowLink } from '../slow-link.js';
 import { CELLS, CONTENDERS, ROWS, targetOf } from './cases.js';
 import { find, saveResults } from './results.js';
 
@@ -19,7 +19,8 @@ export const GRID_WORDS = [...Object.keys(ROWS), ...Object.keys(CELLS), ...CONTE
 /** Gives its figures under names such as `move rate`. Writes have a worker in their process. */
 const trial = (name, row, cells) => async (servers) => {
   const options = { mode: 'durable', ...row.options };
-  const link = row.roundTripMs ? await slowLink(servers, row.roundTripMs) : servers;
+  const link = row.roundTripMs ? await TcpProxy.start(servers) : servers;
+  if (row.roundTripMs) link.slowDown(row.roundTripMs);
   if (cells.includes('drain')) {
     await buildBacklog(name, servers, options, ORDERS);
     return named('drain', await drainBacklog(name, servers, options, ORDERS, link));
@@ -30,7 +31,7 @@ const trial = (name, row, cells) => async (servers) => {
     const plan = pendingPlan(ORDERS);
     if (cell === 'move') plan.firstAt += HOUR_MS;
     const before = await serverCpuMs(servers);
-    const rate = (1000 * ORDERS) / (await contender.call(cell, plan));
+    const rate = (1000 * ORDERS) / (await contender.ask(cell, plan));
     const redisUs = (1000 * ((await serverCpuMs(servers)) - before)) / ORDERS;
     Object.assign(figures, named(cell, { rate, redisUs }));
   }

@@ -8,16 +8,16 @@ const BURST = 50_000;
 const WRITES = BURST * scaled(10);
 
 /** `SET` events, from the first after boot. With `eventsPerWrite` 0 the contender is to hear nothing. */
-export const cpuTrial =
+const cpuTrial =
   (name, options, writes, eventsPerWrite = 1) =>
   async (server) => {
     const contender = await Contender.start(name, server, options);
-    const before = await contender.call('cpuMs');
+    const before = await contender.ask('cpuMs');
     for (let written = BURST; written <= WRITES; written += BURST) {
       await writeMany(server, { ...writes, count: BURST });
       await contender.received(written * eventsPerWrite, { intervalMs: 10 });
     }
-    return { 'app µs': (1000 * ((await contender.call('cpuMs')) - before)) / WRITES };
+    return { 'app µs': (1000 * ((await contender.ask('cpuMs')) - before)) / WRITES };
   };
 
 export async function cpu() {

@@ -17,7 +17,7 @@ const planFrom = (leadMs) => ({ count: ORDERS, firstAt: Date.now() + leadMs, spr
 async function latenessOf(contender, plan) {
   await sleep(plan.firstAt + plan.spreadMs - Date.now());
   await contender.received(plan.count, { timeoutMs: PATIENCE_MS }).catch(() => undefined);
-  const { lateness } = await contender.call('tally');
+  const { lateness } = await contender.ask('tally');
   const all = [...lateness, ...Array(plan.count - lateness.length).fill(Infinity)];
   return {
     'arrived %': (100 * lateness.length) / plan.count,
@@ -32,18 +32,10 @@ const trial = (otherKeys, name, options) => async (server) => {
   await fillKeys(server.admin, otherKeys);
   const contender = await Contender.start(name, server, options);
   const plan = planFrom(1000);
-  await contender.call('reset', { plan });
+  await contender.ask('reset', { plan });
   const isScheduler = name === 'bullmq' || ['durable', 'reminder'].includes(options.mode);
-  await (isScheduler ? contender.call('schedule', plan) : writeOrders(server, plan));
+  await (isScheduler ? contender.ask('schedule', plan) : writeOrders(server, plan));
   return latenessOf(contender, plan);
-};
-
-/** The module learns of these orders only when its first scan reaches them. */
-const beforeBoot = (otherKeys, leadMs) => async (server) => {
-  await fillKeys(server.admin, otherKeys);
-  const plan = planFrom(leadMs);
-  await writeOrders(server, plan);
-  return latenessOf(await Contender.start('module', server, { mode: 'plain' }, { plan }), plan);
 };
 
 const timely = (otherKeys) => ({
@@ -63,31 +55,21 @@ async function plainSubscriber(sizes) {
 }
 
 export async function lateness() {
-  const rows = await medians(timely(OTHER_KEYS));
-  print(`Lateness of 1,000 orders due over 2 s, ${BESIDE}`, rows);
-}
-
-export async function unannounced() {
   const rows = await medians({
-    'module, due 2 s after boot': beforeBoot(OTHER_KEYS, 2000),
-    'module, due 40 s after boot': beforeBoot(OTHER_KEYS, 40_000),
+    ...timely(OTHER_KEYS),
+    'module, reminder': trial(OTHER_KEYS, 'module', { mode: 'reminder' }),
   });
   const [subscriber] = await plainSubscriber([OTHER_KEYS]);
-  const title = `Lateness of orders written before boot, and of Redis's own events, ${BESIDE}`;
-  print(title, { ...rows, 'ioredis subscriber, within 60 s': subscriber });
-}
-
-export async function reminders() {
-  const rows = await medians({ module: trial(OTHER_KEYS, 'module', { mode: 'reminder' }) });
-  print(`Lateness of 1,000 reminders due over 2 s, ${BESIDE}`, rows);
+  const title = `Lateness of 1,000 orders due over 2 s, ${BESIDE}`;
+  print(title, { ...rows, 'ioredis subscriber, one run': subscriber });
 }
 
 const steadyTrial = (name) => async (cluster) => {
   const spreadMs = scaled(6000);
   const contender = await Contender.start(name, cluster, { mode: 'durable' });
   const plan = { count: 5 * spreadMs, firstAt: Date.now() + 1000 + 1.5 * spreadMs, spreadMs };
-  await contender.call('reset', { plan });
-  await contender.call('bulk', plan);
+  await contender.ask('reset', { plan });
+  await contender.ask('bulk', plan);
   if (Date.now() >= plan.firstAt) throw new Error('The orders were not written in time');
   return latenessOf(contender, plan);
 };
@@ -99,7 +81,7 @@ export async function clusterLateness() {
 }
 
 export async function chart() {
-  const sizes = [100, 1000, 10_000, 100_000, 1_000_000];
+  const sizes = [100, 1000, 10_000, 100_000, 1_000_000].map(scaled);
   const series = { 'ioredis subscriber': (await plainSubscriber(sizes)).map((r) => r['p99 ms']) };
   for (const size of sizes) {
     for (const [name, row] of Object.entries(await medians(timely(size)))) {

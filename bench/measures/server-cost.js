@@ -1,15 +1,16 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { fillKeys, RedisCluster } from '../../test/support/index.js';
-import { Contender, startMany } from '../contender.js';
+import { fillKeys, RedisCluster, until } from '../../test/support/index.js';
+import { allScanned, Contender, startMany } from '../contender.js';
 import { busyPercent, medians, print, withRatio } from '../figures.js';
-import { HOUR_MS } from '../orders.js';
-import { infoField, serverCpuMs } from '../server.js';
+import { orderJson } from '../orders.js';
+import { nodesOf, serverCpuMs } from '../server.js';
 import { scaled } from '../settings.js';
 
-const WINDOW_MS = 10_000;
+/** Reads that a write causes may come this much later, and belong to its cost. */
+const AFTERMATH_MS = 1500;
 
 const flagsTrial = (prepare) => async (server) => {
-  const [rounds, size] = [3000, 100];
+  const [rounds, size] = [scaled(3000), 100];
   await prepare(server);
   const commands = Array.from({ length: size }, (_, n) => ['set', `session:${n}`, 'x', 'ex', 3600]);
   const before = await serverCpuMs(server);
@@ -31,64 +32,48 @@ export async function flags() {
   print('Server CPU per unrelated SET EX, pipelined', withRatio(rows, 'Redis µs', 'off'));
 }
 
-/** One key at a time, so that nothing is batched. Commands within scripts count too. */
-const refreshTrial = (name, options, instances) => async (server) => {
-  const refreshes = 200;
-  const [first] = await startMany(instances, name, server, options);
-  const isPlain = options.mode === 'plain';
-  if (isPlain) await server.call('SET', 'order:0', 'x', 'PX', HOUR_MS);
-  else await first.call('schedule', { count: 1, firstAt: Date.now() + HOUR_MS });
-  const before = await infoField(server, 'stats', 'total_commands_processed');
-  for (let done = 0; done < refreshes; done++) {
-    await (isPlain
-      ? server.call('PEXPIRE', 'order:0', HOUR_MS)
-      : first.call('move', { count: 1, ttlMs: HOUR_MS }));
-    await sleep(5);
+/** Sends `count` commands at a steady rate, each on its own, as separate requests would. */
+async function sendSteadily(server, count, perSecond, commandOf) {
+  const startedAt = performance.now();
+  for (let sent = 0; sent < count; sent++) {
+    const aheadMs = startedAt + (1000 * sent) / perSecond - performance.now();
+    if (aheadMs >= 1) await sleep(aheadMs);
+    await server.call(...commandOf(sent));
   }
-  const commands = (await infoField(server, 'stats', 'total_commands_processed')) - before;
-  return { commands: commands / refreshes };
-};
-
-export async function refresh() {
-  const trials = {};
-  for (const instances of [1, 6]) {
-    trials[`plain, ${instances}`] = refreshTrial('module', { mode: 'plain' }, instances);
-    trials[`durable, ${instances}`] = refreshTrial('module', { mode: 'durable' }, instances);
-    trials[`BullMQ, ${instances}`] = refreshTrial('bullmq', {}, instances);
-  }
-  print('Commands per heartbeat refresh, by instances', await medians(trials, { rounds: 1 }));
 }
 
-const scanTrial = (instances, isRepeated) => async (server) => {
-  await fillKeys(server.admin, 1_000_000);
-  if (isRepeated) await server.call('CONFIG', 'SET', 'notify-keyspace-events', 'Ex');
-  const contenders = await startMany(instances, 'module', server, { mode: 'plain' });
-  const scanned = () => Promise.all(contenders.map((contender) => contender.scanned()));
-  const startedAt = performance.now();
-  if (isRepeated) await scanned();
-  const during = isRepeated || instances > 1 ? () => sleep(WINDOW_MS) : scanned;
-  const percent = await busyPercent(() => serverCpuMs(server), during);
-  const seconds = (performance.now() - startedAt) / 1000;
-  return { 'Redis busy %': percent, ...(during === scanned && { seconds }) };
+/** Each session gets one `EXPIRE`, so that none is saved by being merged with the next. */
+const sessionsTrial = (instances) => async (server) => {
+  const count = scaled(10_000);
+  await fillKeys(server.admin, count, { prefix: 'order:', value: orderJson(0, 2048) });
+  const contenders = await startMany(instances, 'module', server, { mode: 'durable' });
+  const isAdopted = async () => (await contenders[0].ask('stats')).scheduled >= count;
+  if (instances > 0) await until(isAdopted, { timeoutMs: 120_000, intervalMs: 100 });
+  await allScanned(contenders);
+  const before = await serverCpuMs(server);
+  await sendSteadily(server, count, 2000, (n) => ['EXPIRE', `order:${n}`, 7200]);
+  await sleep(AFTERMATH_MS);
+  return { 'Redis µs': (1000 * ((await serverCpuMs(server)) - before)) / count };
 };
 
-export async function scan() {
-  const trials = {
-    'first, 1 instance': scanTrial(1, false),
-    'first, 6 instances': scanTrial(6, false),
-    'repeated, 1 instance': scanTrial(1, true),
-  };
-  print('Scanning 1,000,000 keys', await medians(trials));
+export async function instances() {
+  const rows = await medians({
+    'no group': sessionsTrial(0),
+    '1 instance': sessionsTrial(1),
+    '8 instances': sessionsTrial(8),
+  });
+  const title =
+    "Server CPU per another client's EXPIRE on a watched key of 2 KB, at 2,000 a second";
+  print(title, withRatio(rows, 'Redis µs', '1 instance'));
 }
 
 const idleTrial = (mode, isCluster) => async (single) => {
   const target = isCluster ? await RedisCluster.start() : single;
   const contender = await Contender.start('module', target, { mode });
   const [app, ...servers] = await Promise.all(
-    [
-      () => contender.call('cpuMs'),
-      ...(target.nodes ?? [single]).map((s) => () => serverCpuMs(s)),
-    ].map((cpuMs) => busyPercent(cpuMs, () => sleep(scaled(60_000)))),
+    [() => contender.ask('cpuMs'), ...nodesOf(target).map((s) => () => serverCpuMs(s))].map(
+      (cpuMs) => busyPercent(cpuMs, () => sleep(scaled(60_000))),
+    ),
   );
   return { 'app %': app, 'busiest Redis %': Math.max(...servers) };
 };
