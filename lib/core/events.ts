@@ -46,7 +46,7 @@ export interface DurableEvent<Data = unknown> extends Omit<KeyEvent, 'type'> {
   readonly valueBuffer: ValueBuffer;
   /** The value as the group's `schema` has validated it; `undefined` without a schema. */
   readonly data: Data;
-  /** Whether another client may have deleted the key in time, while no instance was listening. */
+  /** Whether no instance heard the key expire, so that another client may have deleted it in time. */
   readonly inDoubt: boolean;
   /** Counts from 1. */
   readonly attempt: number;

@@ -64,6 +64,7 @@ export class NodeWork implements Listener {
     for (const job of this.shared) job.hear(message);
     if (db === context.db) this.reading.hear(message);
     if (this.isStopped) return;
+    // A false `del` too, since the key has left this primary.
     this.timers.get(db)?.hear(type, key);
     if (verdict !== 'false') context.dispatch.event(db, type, key, fields);
   }

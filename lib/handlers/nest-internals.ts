@@ -59,8 +59,8 @@ export function bootLast(modules: ModulesContainer, type: Type): void {
 }
 
 /**
- * Gives the modules that Nest has not begun to initialize, and keeps that set up to
- * date. It calls `onInit` for each. Every module provides a `ModuleRef`, so a hook on that is called with the module's own.
+ * Gives the modules that Nest has not begun to initialize, and keeps that set up to date. It calls
+ * `onInit` for each. Every module provides a `ModuleRef`, so a hook on that runs with the module's own.
  */
 export function trackInit(modules: ModulesContainer, onInit: () => void): Set<{ name: string }> {
   const pending = new Set(modules.values());

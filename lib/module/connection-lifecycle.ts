@@ -212,7 +212,7 @@ function describeUnfinished(queues: HandlerQueue[], durable: QueueStatus[]): str
       ? `${handler} has ${running} running and ${waiting} waiting, ${fate}`
       : [];
   const fateOf = ({ handler }: HandlerQueue) =>
-    handler.group ? "which the group's next leader redoes, if it has one" : 'which are dropped';
+    handler.group ? 'which another instance redoes if it has heard them' : 'which are dropped';
   const handlers = [
     ...queues.flatMap((queue) => describe(queue.status(), fateOf(queue))),
     ...durable.flatMap((queue) => describe(queue, 'which are given back with no attempt spent')),

@@ -3,6 +3,7 @@ import { ignoreRefusal, isReply } from '../core/errors.js';
 import { type Interest, matchEvent } from '../core/interest.js';
 import type { Message, Verdict } from '../core/message.js';
 import type { Namespace } from '../core/namespace.js';
+import { timings } from '../core/timings.js';
 import type { Connection } from '../redis/connection.js';
 import type { Primary } from '../redis/primary.js';
 import { slotOf } from '../redis/slots.js';
@@ -80,9 +81,11 @@ export class DeletionCheck {
       if (!this.topology.isCluster || (await this.serves(key))) return 'real';
       // The slot is leaving. A key that has not arrived was deleted here, or there just now.
       const name = this.namespace.toServer(key);
-      const ttl = await this.topology
+      const asked = this.topology
         .run(slotOf(name), 0, (to) => to.send<number>('pttl', [toArgument(name)]))
         .catch(() => undefined);
+      // Another primary's silence must not hold up this one's events.
+      const ttl = await this.subscriber.life.within(timings.patience, asked);
       return ttl === -2 ? 'unproven' : 'false';
     }
     const state = await this.stateOf(key);

@@ -1,6 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
 import type { Bytes } from '../core/bytes.js';
 import type { Interest } from '../core/interest.js';
+import type { Lifetime } from '../core/lifetime.js';
 import type { EventStore, MemoryBudget } from '../core/memory-budget.js';
 import type { Mark, Message } from '../core/message.js';
 import type { Namespace } from '../core/namespace.js';
@@ -35,7 +36,9 @@ export class EventStream implements EventStore {
   /** What has come since an opening mark. If the script dies, no closing mark follows. */
   private marked: { key: Bytes; mark: Mark; items: Item[] } | undefined;
   /** A `del` that is being checked, and all behind it. */
-  private held: Item[] = [];
+  private readonly held: Item[] = [];
+  /** Ending it ends the wait for verdicts. */
+  private judging: Lifetime | undefined;
   private nextSync: Promise<boolean> | undefined;
   private isWatchingMark = false;
 
@@ -50,7 +53,7 @@ export class EventStream implements EventStore {
     connection.life.onEnd(budget.register(this));
     connection.life.onEnd(() => {
       this.endMark();
-      this.shed();
+      this.release(Infinity);
     });
   }
 
@@ -90,11 +93,10 @@ export class EventStream implements EventStore {
     }));
   }
 
-  /** Passes on what is held, without waiting for its verdicts. */
+  /** Passes on what is held without its verdicts, but not just now: an event may be half passed on. */
   shed(): void {
-    const { held } = this;
-    this.held = [];
-    this.release(held);
+    this.count(-this.bytes);
+    this.judging?.end();
   }
 
   private beginMark(key: Bytes): void {
@@ -122,22 +124,26 @@ export class EventStream implements EventStore {
   private admit(item: Item): void {
     const isSuspect = typeof item === 'object' && this.deletions.suspect(item);
     if (!isSuspect && this.held.length === 0) return this.pass(item);
-    if (this.held.push(item) === 1) void this.keepJudging(this.held);
+    if (this.held.push(item) === 1) void this.keepJudging();
     this.count(bytesOf(item));
   }
 
-  private async keepJudging(held: Item[]): Promise<void> {
+  private async keepJudging(): Promise<void> {
     // The rest of what the socket has brought shares the round trip.
     await Promise.resolve();
-    while (held === this.held && held.length > 0) {
-      const { length } = held;
-      await this.deletions.judge();
-      if (held === this.held) this.release(held.splice(0, length));
+    while (this.held.length > 0) {
+      const { length } = this.held;
+      const judging = (this.judging = this.connection.life.child());
+      await Promise.race([this.deletions.judge(), judging.whenEnded()]);
+      this.release(judging.ended ? Infinity : length);
+      judging.end();
     }
   }
 
-  private release(items: Item[]): void {
-    this.count(-items.reduce((sum, item) => sum + bytesOf(item), 0));
+  private release(count: number): void {
+    const items = this.held.splice(0, count);
+    const bytes = items.reduce((sum, item) => sum + bytesOf(item), 0);
+    this.count(-Math.min(bytes, this.bytes));
     for (const item of items) this.pass(item);
   }
 

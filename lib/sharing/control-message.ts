@@ -17,6 +17,8 @@ const reportSchema = v.object({
 
 const messageSchema = v.object({
   id: v.string(),
+  /** For how long the sender has heard the job's events. */
+  listenedMs: v.number(),
   /** With it, the sender leads or claims to. Without it, it asks the leader for one. */
   report: v.optional(reportSchema),
 });

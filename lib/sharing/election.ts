@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { ignoreOutage } from '../core/errors.js';
 import type { Lifetime } from '../core/lifetime.js';
-import { parseControlMessage, type Report, shift } from './control-message.js';
+import { type ControlMessage, parseControlMessage, type Report, shift } from './control-message.js';
 import type { Job, Term } from './job.js';
 
 const HEARTBEAT_MS = 250;
@@ -30,6 +30,7 @@ export class Election {
   private leader: { kind: Report['kind']; firstOpen: number } | undefined;
   /** By id, the positions of the last report and of all messages since. */
   private readonly positions = new Map<string, number>();
+  private joinedAt = Infinity;
   private lastId = '';
   private reportedAt = -Infinity;
   /** For how long a silent leader has been waited for, while the server answered. */
@@ -47,6 +48,15 @@ export class Election {
     /** That of the last leader that this instance has known, on any connection. */
     public generation: string | undefined,
   ) {}
+
+  private get listenedMs(): number {
+    return Math.max(performance.now() - this.joinedAt, 0);
+  }
+
+  /** Whether it has every event that the last leader has left unfinished. */
+  private get isComplete(): boolean {
+    return !!this.leader && this.leader.firstOpen >= this.job.since;
+  }
 
   /** Resolves when it has left or its life has ended. Rejects if the server refuses its messages. */
   async run(joined: () => void): Promise<void> {
@@ -79,11 +89,12 @@ export class Election {
   hear(text: string): void {
     const message = parseControlMessage(text);
     if (!message || this.life.ended || this.state === 'left') return;
-    const { id, report } = message;
+    const { id, listenedMs, report } = message;
     const own = id === this.own?.id ? this.own : undefined;
     if (this.state === 'joining' && !own) return;
     if (this.state === 'joining') {
       this.state = 'following';
+      this.joinedAt = performance.now();
       this.job.join(this.life);
     }
     const origin = report && this.positions.get(report.after);
@@ -94,6 +105,8 @@ export class Election {
     else if (origin !== undefined) this.follow(report!, origin);
     own?.heard.end();
     if (own) return;
+    // Of those that may lack events, the one that has listened longest goes first.
+    if (!this.isComplete && listenedMs > this.listenedMs) this.waitedMs = 0;
     this.isAlone = false;
     if (this.own) this.own.isAlone = false;
     if (this.state === 'leading') this.untilNextStep?.end();
@@ -143,20 +156,19 @@ export class Election {
       return;
     const { members, leaders } = await this.channel.count();
     // One that may lack events lets the others go first, for two steps.
-    const isComplete = !!this.leader && this.leader.firstOpen >= job.since;
-    const deferMs = isComplete || members === 1 || !job.handler ? 0 : 2 * HEARTBEAT_MS;
+    const deferMs = this.isComplete || members === 1 || !job.handler ? 0 : 2 * HEARTBEAT_MS;
     const patienceMs = leaders > 0 && !isVacant ? job.timeoutMs : 0;
     if (this.reportedAt !== reportedAt) return;
-    if (this.waitedMs >= patienceMs + deferMs) return this.claim(isComplete);
+    if (this.waitedMs >= patienceMs + deferMs) return this.claim();
     this.waitedMs += HEARTBEAT_MS;
     // A stall of the server holds this up too, and so is not blamed on the leader.
     await this.say();
   }
 
-  private async claim(isComplete: boolean): Promise<void> {
+  private async claim(): Promise<void> {
     // It counts only if nobody reports after this moment.
     const report = this.report(this.leaving ? 'leave' : 'lead');
-    if (!isComplete) report.generation = createId();
+    if (!this.isComplete) report.generation = createId();
     await this.channel.setPresent(true);
     await this.say(report).finally(
       () => this.state === 'leading' || this.channel.setPresent(false),
@@ -179,7 +191,8 @@ export class Election {
     };
     this.own = own;
     try {
-      const reached = await this.channel.publish(JSON.stringify({ id: own.id, report }));
+      const message: ControlMessage = { id: own.id, listenedMs: this.listenedMs, report };
+      const reached = await this.channel.publish(JSON.stringify(message));
       await own.heard.whenEnded();
       // Somebody who has spoken meanwhile may have subscribed after the count.
       this.isAlone = reached === 1 && own.isAlone;

@@ -43,7 +43,7 @@ export interface Job {
   /** It keeps no further event. Resolves when it has none left. */
   drain(): Promise<void>;
   /** No leader will say what became of the events that it keeps, so it sees to them itself. */
-  takeOver(): void;
+  workAlone(): void;
 }
 
 export function digestOf(definition: unknown): string {

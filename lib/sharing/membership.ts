@@ -37,7 +37,7 @@ export class Membership {
     this.setProblem(
       new KeyspaceError('UNAVAILABLE', 'Redis has not let this instance greet the others yet'),
     );
-    subscriber.life.onEnd(() => this.isLeaving || job.takeOver());
+    subscriber.life.onEnd(() => this.isLeaving || job.workAlone());
   }
 
   /** Takes part for as long as the connection lasts. Resolves once it has joined, or at that end. */
@@ -60,7 +60,7 @@ export class Membership {
     if (isLinked && election?.state !== 'joining') election?.leave();
     else running?.end();
     await running?.whenEnded();
-    if (election?.state !== 'left') this.job.takeOver();
+    if (election?.state !== 'left') this.job.workAlone();
   }
 
   private async keepJoined(connection: Connection, joined: () => void): Promise<void> {
@@ -75,7 +75,7 @@ export class Membership {
         this.election?.generation,
       ));
       // An instance that was alone has nobody to ask what became of its events.
-      life.onEnd(() => election.isAlone && election.state === 'leading' && job.takeOver());
+      life.onEnd(() => election.isAlone && election.state === 'leading' && job.workAlone());
       try {
         await subscriber.listenTo(this.name, (text) => election.hear(text));
         await election.run(joined);

@@ -120,7 +120,7 @@ export class SharedEvents implements Job, EventStore {
     });
   }
 
-  takeOver(): void {
+  workAlone(): void {
     this.term?.life.end();
     if (!this.isAbandoned) for (const entry of this.entries) this.handleAlone(entry);
   }

@@ -4,6 +4,7 @@ import {
   expectNoneMissed,
   expectOnceAndInOrder,
   handledSome,
+  nameOf,
   PATIENT,
   startFleet,
   startMember,
@@ -58,6 +59,24 @@ describe('on one server', () => {
     await expectNoneMissed([leader, second, third], written);
     expect([leader, second, third].flatMap((each) => each.calls())).toHaveLength(written.length);
     expect(await Promise.all([leader.exited, second.exited])).toEqual([0, 0]);
+  });
+
+  test('of instances that start while the leader drains, the first takes over, and repeats nothing', async () => {
+    const leader = await startMember(where, { behaviour: { hold: true } });
+    const writer = writeSteadily(server.client());
+    await until(() => leader.calls().length > 0);
+
+    void leader.stop();
+    const fresh = [];
+    while (fresh.length < 4) fresh.push(await startMember(where));
+    await leader.release();
+
+    await until(() => doneBy(fresh).length > 0, PATIENT);
+    await writer.stop();
+    await Promise.all(fresh.toReversed().map((each) => each.stop()));
+    const names = [leader, ...fresh].flatMap((each) => each.calls()).map(nameOf);
+    expect(names).toHaveLength(new Set(names).size);
+    expect(fresh.slice(1).flatMap((each) => each.calls())).toEqual([]);
   });
 
   test('in a deploy that changes the pattern, each version gets the events that it wants', async () => {

@@ -48,7 +48,7 @@ export class SlotIndex implements BucketIndex {
     return keys.isSpread ? registry.homes : [keys.registrySlot];
   }
 
-  /** Writers would do it too, but workers learn of a new home only when they next read the registry. */
+  /** Gives each primary a home now. Workers would learn only seconds later of one that a write adds. */
   async prepare(): Promise<void> {
     const { keys, topology } = this.context;
     for (const primary of keys.isSpread ? topology.primaries : [])

@@ -5,6 +5,7 @@ import type { EventStore, MemoryBudget } from '../../core/memory-budget.js';
 import type { Message } from '../../core/message.js';
 import type { Clock } from '../../redis/clock.js';
 import type { Progress } from '../../sharing/job.js';
+import type { StoredWork } from '../redis-store/records.js';
 import { addEvent, type KeyEvents, needsReading, noEvents } from './key-events.js';
 
 const BATCH_SIZE = 1024;
@@ -15,6 +16,13 @@ const REVIEW_MS = 100;
 const CLAIM_WAIT_MS = 2000;
 /** An event that the leader has not recorded for this long is read here. */
 const LEADER_WAIT_MS = 5000;
+
+interface BacklogOwner {
+  /** Must not reject. What still needs reading after it comes again. */
+  read(batch: KeyEvents[]): Promise<void>;
+  overflowed(count: number): void;
+  sync(): Promise<unknown>;
+}
 
 /** One group's events from one primary, by key, until the ledger has them. It decides when they are read. */
 export class Backlog implements EventStore {
@@ -31,13 +39,11 @@ export class Backlog implements EventStore {
   constructor(
     private readonly budget: MemoryBudget,
     private readonly life: Lifetime,
-    /** Must not reject. What still needs reading after it comes again. */
-    read: (batch: KeyEvents[]) => Promise<void>,
-    private readonly overflowed: (count: number) => void,
+    private readonly owner: BacklogOwner,
   ) {
     this.reads = new SerialBatcher(BATCH_SIZE, async (batch) => {
       for (const events of batch) events.isQueued = false;
-      await this.using(batch, () => read(batch));
+      await this.using(batch, () => owner.read(batch));
     });
   }
 
@@ -85,6 +91,15 @@ export class Backlog implements EventStore {
     );
   }
 
+  /** If the last event of the work's key is its `expired`, its outcome is to record that. */
+  entrust(work: StoredWork): boolean {
+    const events = this.keys.get(work.key);
+    const isUnderItsKey = !work.isDisplaced && work.fencingToken === 0;
+    if (!isUnderItsKey || !events?.endsInExpiry || events.expiredAt <= work.deadline) return false;
+    events.claim = work;
+    return true;
+  }
+
   follow({ since, until }: Progress): void {
     this.isFollowing = true;
     for (const events of this.keys.values()) {
@@ -116,7 +131,7 @@ export class Backlog implements EventStore {
       this.forget(events);
     }
     for (const events of this.keys.values()) if (events.isQueued) this.reads.push(events);
-    this.overflowed(heard.length);
+    this.owner.overflowed(heard.length);
   }
 
   private async using(all: KeyEvents[], use: () => Promise<void>): Promise<void> {
@@ -134,6 +149,8 @@ export class Backlog implements EventStore {
   private async review(): Promise<void> {
     do {
       await this.life.pause(REVIEW_MS);
+      // This dates the events to come, so that a key's next `expired` is not taken for its last.
+      void this.owner.sync();
       const now = performance.now();
       const isClaiming = now - this.claimedAt < 3 * REVIEW_MS;
       const waitMs = this.isFollowing ? LEADER_WAIT_MS : isClaiming ? CLAIM_WAIT_MS : 0;

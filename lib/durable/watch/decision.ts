@@ -15,7 +15,7 @@ export type Ruling = 'keep' | 'cancel' | 'extend' | 'expired' | 'evicted' | 'dou
 export interface Conflict {
   situation: keyof typeof DECISIONS;
   deadline: number;
-  /** Whether an `expired` that was heard is known to have been delivered. */
+  /** Whether an `expired` that was heard may belong to a delivery that is past. */
   isDelivered: boolean;
 }
 

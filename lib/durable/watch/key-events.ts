@@ -6,7 +6,10 @@ import type { Clock } from '../../redis/clock.js';
 /** How a key was heard to go. An `unproven` deletion may have been a move. */
 export type Removal = 'expired' | 'evicted' | 'deleted' | 'unproven';
 
-/** What was heard of one key, for as long as the ledger may lack it. Times are the server's. */
+/**
+ * What was heard of one key, for as long as the ledger may lack it. Times are the server's, and say
+ * when an event was heard, which may be long after it happened.
+ */
 export interface KeyEvents {
   key: Bytes;
   /** The positions of the first event that the ledger may lack, and of the latest. */
@@ -14,16 +17,18 @@ export interface KeyEvents {
   position: number;
   /** When the first one was heard, as `performance.now()` gives it. */
   heardAt: number;
-  /** The latest removal, and when it was heard. */
+  /** The latest removal that was not the ledger's own, and its time. */
   removal: Removal | undefined;
   removedAt: number;
-  /** When the latest other event was heard. */
+  /** The time of the latest other event. */
   writtenAt: number;
-  /** When the latest `expired` was heard, and the latest that another event has followed; else 0. */
+  /** The time of the latest `expired`, or 0, and whether no event has followed it. */
   expiredAt: number;
+  endsInExpiry: boolean;
+  /** The time of the latest `expired` that a write has followed, and no deletion; else 0. */
   replacedAt: number;
   /** If an `expired` awaits its reading: a time before which it cannot have happened. */
-  expiredSince: number | undefined;
+  expiredAfter: number | undefined;
   /** The work that this process has claimed for that `expired`. */
   claim: { isSettled: boolean } | undefined;
   /** Whether there is more to read for than an `expired`, and whether that may be a new value. */
@@ -55,8 +60,9 @@ export function noEvents(key: Bytes): KeyEvents {
     removedAt: 0,
     writtenAt: 0,
     expiredAt: 0,
+    endsInExpiry: false,
     replacedAt: 0,
-    expiredSince: undefined,
+    expiredAfter: undefined,
     claim: undefined,
     isChanged: false,
     isStale: false,
@@ -69,7 +75,7 @@ export function noEvents(key: Bytes): KeyEvents {
 /** The event cannot have happened before `confirmedAt`, a moment of `performance.now()`. */
 export function addEvent(
   events: KeyEvents,
-  { type, verdict }: Message,
+  { type, verdict, mark }: Message,
   position: number,
   clock: Clock,
   confirmedAt: number,
@@ -82,37 +88,40 @@ export function addEvent(
   }
   events.position = position;
   if (type === 'expired') {
-    // Of two the later counts: the earlier may have been delivered, which would hide it.
-    events.expiredSince = Math.floor(clock.at(confirmedAt)) - 1;
+    // Of two the later counts: by the earlier one's time, its delivery would pass for that of both.
+    events.expiredAfter = Math.floor(clock.at(confirmedAt)) - 1;
     events.expiredAt = now;
     events.claim = undefined;
   } else {
-    events.replacedAt = events.expiredAt;
+    if (events.endsInExpiry) events.replacedAt = events.expiredAt;
     events.isChanged = true;
     events.isStale ||= !KEEPS_VALUE.has(type);
   }
-  if (!REMOVALS.has(type)) return void (events.writtenAt = now);
-  const isDeletion = type !== 'expired' && type !== 'evicted';
-  events.removal = !isDeletion ? type : verdict === 'unproven' ? verdict : 'deleted';
+  events.endsInExpiry = type === 'expired';
+  if (mark || !REMOVALS.has(type)) return void (events.writtenAt = now);
   events.removedAt = now;
+  if (type === 'expired' || type === 'evicted') return void (events.removal = type);
+  events.removal = verdict === 'unproven' ? verdict : 'deleted';
+  // Heard late, that `expired` could be taken for the end of the key that was deleted.
+  events.replacedAt = 0;
 }
 
 /** Whether the key has to be read. Work that was settled has recorded its `expired`. */
-export function needsReading({ isChanged, expiredSince, claim }: KeyEvents): boolean {
-  return isChanged || (expiredSince !== undefined && !claim?.isSettled);
+export function needsReading({ isChanged, expiredAfter, claim }: KeyEvents): boolean {
+  return isChanged || (expiredAfter !== undefined && !claim?.isSettled);
 }
 
 /** A reading begins, so the events ask for no other. Gives the `expired` that it is to record. */
 export function takeNews(events: KeyEvents): HeardExpiry | undefined {
-  const { expiredSince: since, expiredAt, replacedAt } = events;
-  events.expiredSince = undefined;
+  const { expiredAfter: since, expiredAt, endsInExpiry, replacedAt } = events;
+  events.expiredAfter = undefined;
   events.isChanged = events.isStale = events.isUrgent = false;
   if (since === undefined) return undefined;
-  return { since, lastAt: expiredAt > replacedAt ? expiredAt : 0, replacedAt };
+  return { since, lastAt: endsInExpiry ? expiredAt : 0, replacedAt };
 }
 
 /** The reading has not come to an end, and has to be repeated. */
 export function putBack({ events, expiry }: { events: KeyEvents; expiry?: HeardExpiry }): void {
-  events.expiredSince ??= expiry?.since;
+  events.expiredAfter ??= expiry?.since;
   events.isChanged = events.isUrgent = true;
 }

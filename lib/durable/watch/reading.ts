@@ -85,14 +85,14 @@ export class Reading implements Job {
   join(life: Lifetime): void {
     this.joinedAt = this.position;
     this.isLeaderScanning = true;
-    life.onEnd(() => this.takeOver());
+    life.onEnd(() => this.workAlone());
   }
 
   lead({ life }: Term): void {
     const { connection, scanner } = this.subscriber;
     if (connection) scanner.lead(connection, life);
     this.term = life;
-    this.takeOver();
+    this.workAlone();
     this.beginReading();
   }
 
@@ -107,7 +107,7 @@ export class Reading implements Job {
     for (const { backlog } of this.watchers) backlog.follow({ ...progress, since });
   }
 
-  takeOver(): void {
+  workAlone(): void {
     for (const { backlog } of this.watchers) {
       backlog.isFollowing = false;
       backlog.queueAll();
@@ -125,7 +125,7 @@ export class Reading implements Job {
       await context.reconciler.touchOverdue(primary, listenedSince).catch(() => undefined);
     }
     await this.subscriber.syncOrGiveUp();
-    this.takeOver();
+    this.workAlone();
     await Promise.all(this.watchers.map((watcher) => watcher.flushed()));
     await this.saveCheckpoint().catch(() => undefined);
   }

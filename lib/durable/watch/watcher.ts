@@ -59,12 +59,11 @@ export class Watcher {
     const { clock, life } = (this.primary = subscriber.primary);
     const { budget, peers } = context;
     this.throttle = new ReadThrottle(clock, life, budget, (key) => this.recheck(key));
-    this.backlog = new Backlog(
-      budget,
-      context.life,
-      (batch) => this.read(batch),
-      (count) => this.overflowed(count),
-    );
+    this.backlog = new Backlog(budget, context.life, {
+      read: (batch) => this.read(batch),
+      overflowed: (count) => this.overflowed(count),
+      sync: () => subscriber.sync(),
+    });
     peers.add(this);
     const unregister = budget.register(this.backlog);
     // What it has heard from a primary that is gone still has to reach the ledger.
@@ -98,38 +97,20 @@ export class Watcher {
 
   /** Says which of the claimed work is in doubt, and gives that whose key was deleted in time. */
   async judge(claimed: StoredWork[]): Promise<StoredWork[]> {
-    const isOpen = (work: StoredWork) => {
-      const events = this.backlog.keys.get(work.key);
-      const hasExpired = events?.removal === 'expired' && events.expiredAt > work.deadline;
-      if (!hasExpired || work.isDisplaced) return true;
-      events.claim = work;
-      return false;
-    };
-    const open = claimed.filter(isOpen);
+    const { backlog } = this;
+    const open = claimed.filter((work) => !backlog.entrust(work));
     if (open.length === 0) return open;
     const deleted: StoredWork[] = [];
-    // The claim may have made Redis find the keys overdue, and those events are on their way.
-    await this.backlog.whileClaiming(
-      open.map(({ key }) => key),
-      async () => {
-        const isSynced = await this.subscriber.syncOrGiveUp();
-        for (const work of open.filter(isOpen)) {
-          const { key, deadline, isDisplaced } = work;
-          const events = this.backlog.keys.get(key) ?? noEvents(key);
-          const conflict = {
-            situation: 'missing, deadline passed',
-            deadline,
-            isDelivered: false,
-          } as const;
-          // All else that is heard of its name may concern the key that has displaced it.
-          const evidence = !isDisplaced
-            ? this.evidenceOn(conflict, events)
-            : events.replacedAt > deadline && 'expired';
-          work.inDoubt = evidence !== 'expired' && evidence !== 'evicted';
-          if (evidence === 'deleted' && isSynced && work.fencingToken === 0) deleted.push(work);
-        }
-      },
-    );
+    const keys = open.map(({ key }) => key);
+    await backlog.whileClaiming(keys, async () => {
+      // The claim may have made Redis find the keys overdue, and those events are on their way.
+      const isSynced = await this.subscriber.syncOrGiveUp();
+      for (const work of open) {
+        const evidence = backlog.entrust(work) ? 'expired' : this.evidenceOnWork(work);
+        work.inDoubt = evidence !== 'expired' && evidence !== 'evicted';
+        if (evidence === 'deleted' && isSynced && work.fencingToken === 0) deleted.push(work);
+      }
+    });
     return deleted;
   }
 
@@ -193,12 +174,21 @@ export class Watcher {
       ({ key, events }) => events.removal || reconciler.ownedSince(key, this.primary) < Infinity,
     );
     const evidence = attempts.map(({ conflict, events }) => this.evidenceOn(conflict!, events));
-    const isSure = isSynced && evidence.includes(undefined) && !(await reconciler.mayHaveEvicted());
+    const mayHaveEvicted = () => reconciler.mayHaveEvicted().catch(() => true);
+    const isSure = isSynced && evidence.includes(undefined) && !(await mayHaveEvicted());
     attempts.forEach((attempt, at) => {
       const known = evidence[at] ?? (isSure ? 'nothing' : 'unsure');
       attempt.ruling = DECISIONS[attempt.conflict!.situation][known];
     });
     return attempts;
+  }
+
+  private evidenceOnWork({ key, deadline, isDisplaced }: StoredWork): Evidence | undefined {
+    const events = this.backlog.keys.get(key) ?? noEvents(key);
+    // All else that is heard of its name may concern the key that has displaced it.
+    if (isDisplaced) return events.replacedAt > deadline ? 'expired' : 'unsure';
+    const situation = 'missing, deadline passed';
+    return this.evidenceOn({ situation, deadline, isDelivered: true }, events);
   }
 
   private evidenceOn(conflict: Conflict, events: KeyEvents): Evidence | undefined {

@@ -21,7 +21,7 @@ for i = 1, deadline == -2 and (#KEYS - 3) / 5 or 0 do
   local content = call('HGET', groupAt(i).records, key)
   if content then
     local recorded, state, _, body = struct.unpack(RECORD, content)
-    local isGone = state % REMINDED == EXPIRED or state % REMINDED == ALIVE and ARGV[i + 1] == '1' and wasDeleted()
+    local isGone = state % REMINDED == EXPIRED or state % REMINDED == ALIVE and ARGV[i + 1] == '1' and cannotEvict()
     if recorded >= now and not isGone and (body ~= '' or #found == 0) then
       local copy = copyOf(key, body)
       found = { recorded, body, string.sub(body, 2) }

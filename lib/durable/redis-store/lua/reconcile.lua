@@ -135,7 +135,8 @@ local function reconcile(key, content, since, lastAt, replacedAt, ruling, judged
 
   if e then
     local situation = not isOver(g, e) and situationOf(e, deadline, isUndelivered)
-    if e.deadline < lastAt and not isAlive or e.deadline < math.max(lastAt, replacedAt) and isRunning(g, e) then
+    -- The last that was heard of the key is an `expired` after its deadline, so there is no conflict.
+    if e.deadline < lastAt and not isAlive then
       ruling = 'expired'
     elseif not situation then
       ruling = 'keep'

@@ -62,7 +62,7 @@ end
 
 -- Another client has taken the key away, and the group is about to hear of that.
 local function isGone(g, e)
-  return g.watches and e.state % REMINDED == ALIVE and call('EXISTS', e.key) == 0 and wasDeleted()
+  return g.watches and e.state % REMINDED == ALIVE and call('EXISTS', e.key) == 0 and cannotEvict()
 end
 
 -- Sorts each group's entry into `over`, `gone` or `pending`, and writes nothing. Gives a pending one.
@@ -118,6 +118,11 @@ local function set(write)
   return deadline
 end
 
+-- Only the group's events could have told a deletion from an eviction.
+local function fateOfMissing(g)
+  return g.watches and g.pending.state % REMINDED ~= EVICTED and IN_DOUBT or EVICTED
+end
+
 local function expire(write, pending)
   local key, deadline = write.key, write.deadline
   local isAlive, adds, needsValue = call('EXISTS', key) == 1, false, false
@@ -134,14 +139,14 @@ local function expire(write, pending)
     write.body, write.value = readValue(key, math.huge)
     if not write.body then return NEEDS_VALUE end
   end
-  -- A new entry must not pass Redis's refusal when it is out of memory, which this draws.
+  -- This changes nothing, but fails if Redis is out of memory. After another write it would not.
   if adds then call('ZADD', groups[1].due, 'XX', '0', BASE) end
   local isDue = moveDeadline(key, deadline) and isAlive or deadline <= now
   for _, g in ipairs(groups) do
     if g.takes then
       -- Whatever took the key, the caller is promised a delivery, which no late event may undo.
       if not isAlive then leaveTombstone(g, key) end
-      local state = isDue and EXPIRED or isAlive and ALIVE or EVICTED
+      local state = isDue and EXPIRED or isAlive and ALIVE or fateOfMissing(g)
       record(g, write, state, g.reads and write.body or g.pending and g.pending.body or '')
     end
   end
