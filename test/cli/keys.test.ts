@@ -1,10 +1,11 @@
-import { SITES } from '../durable/sites.js';
+import { TOPOLOGIES } from '../support/index.js';
 import { sound } from '../support/invariants.js';
 import { HOUR_MS, jsonShell, shell, startShop } from './shell.js';
 
-describe.each(Object.keys(SITES))('on %s', (site) => {
+describe.each(['standalone', 'Cluster'])('on %s', (site) => {
   async function start() {
-    const { servers, module } = await SITES[site]();
+    const { servers, connection } = await TOPOLOGIES[site]();
+    const module = { connection };
     const env = { REDIS_URL: (servers.nodes?.[0] ?? servers).url };
     const text = (...args) => shell(args, env);
     return { ...(await startShop(module)), servers, text, json: jsonShell([], env) };
