@@ -18,6 +18,10 @@ async function expectToWork(options, args, env = {}) {
   mend();
   expect(await json('retry', 'orders')).toMatchObject({ count: 1 });
   await reaches({ scheduled: 1, due: 0, running: 0 });
+  await json('pause', 'orders');
+  await json('fire', 'order:later');
+  await reaches({ due: 1 });
+  expect(await json('discard', 'orders', '--key', 'order:later')).toMatchObject({ count: 1 });
   return nodes;
 }
 

@@ -43,7 +43,9 @@ describe.each(Object.keys(SITES))('on %s', (site) => {
     expect(await breachesOf(servers)).toEqual([]);
     await sleep(LATE_MS);
     const client = servers.client();
+    // The write has the watcher read the key at once, with any `expired` that comes before it.
     await client.exists(spared);
+    await client.set(spared, 'without a deadline');
     await client.set(other, '', 'PX', 50);
     await shop.groups.resume('orders');
     await shop.received(1);
