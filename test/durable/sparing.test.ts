@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { OnKeyExpiring } from '../../lib/index.js';
 import { recorder, startApp } from '../support/app.js';
-import { RedisServer, until } from '../support/index.js';
+import { RedisServer, TOPOLOGIES, until } from '../support/index.js';
 import { Instance } from '../support/instance.js';
 import { breachesOf, soundAndEmpty } from '../support/invariants.js';
 import { primariesOf } from '../support/keys.js';
@@ -18,7 +18,6 @@ import {
   startShop,
   startUnattended,
 } from './shop.js';
-import { SITES } from './sites.js';
 
 /** Longer than the pings by which a watcher knows how old an event can be. */
 const LATE_MS = 2500;
@@ -28,9 +27,10 @@ async function discard({ groups }, key, group = 'orders') {
   return groups.discard(group, id);
 }
 
-describe.each(Object.keys(SITES))('on %s', (site) => {
+describe.each(['standalone', 'Cluster'])('on %s', (site) => {
   it('a discarded entry stays away, however late Redis finds its key expired', async () => {
-    const { servers, module } = await SITES[site]();
+    const { servers, connection } = await TOPOLOGIES[site]();
+    const module = { connection };
     for (const node of await primariesOf(servers)) await node.call('DEBUG', 'SET-ACTIVE-EXPIRE', 0);
     const shop = await startShop(servers, { module });
     await shop.groups.pause('orders');
@@ -54,7 +54,8 @@ describe.each(Object.keys(SITES))('on %s', (site) => {
   });
 
   it('a due entry is found by its id at the end of a long backlog', async () => {
-    const { servers, module } = await SITES[site]();
+    const { servers, connection } = await TOPOLOGIES[site]();
+    const module = { connection };
     const producer = await startUnattended(servers, { module });
     await place(
       producer,

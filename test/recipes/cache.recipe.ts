@@ -2,8 +2,7 @@ import { Redis } from 'ioredis';
 import { KeyspaceNotificationsModule } from '../../lib/index.js';
 import { evictAll, PATIENTLY } from '../durable/shop.js';
 import { startApp } from '../support/app.js';
-import { RedisServer, toArgs, until } from '../support/index.js';
-import { callsOf } from '../support/lazy-server.js';
+import { callsOf, RedisServer, toArgs, until } from '../support/index.js';
 import { importRecipe } from './example.js';
 
 test('a price is kept in the process until its key changes, or Redis is flushed', async () => {
