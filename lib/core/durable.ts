@@ -129,7 +129,6 @@ export interface GroupStats {
   due: number;
   /** With a handler now. */
   running: number;
-  /** Dead letters. */
   dead: number;
   /** For how long the oldest of `due` has waited, in milliseconds; 0 if there is none. */
   oldestDueMs: number;
@@ -151,7 +150,6 @@ export interface GroupEntry {
   id: string;
   /** The key as UTF-8 text, without the connection's `keyPrefix`. */
   key: string;
-  /** Where it stands. */
   state: EntryState;
   /** The key's deadline, on the server's clock. */
   expiresAt: Date;
@@ -165,7 +163,6 @@ export interface GroupEntry {
 
 /** One page of `DurableGroups.entries()`. */
 export interface EntryPage {
-  /** The entries, up to the page's limit. */
   items: GroupEntry[];
   /** Pass it back for the next page. Absent on the last one. */
   cursor?: string;
@@ -193,7 +190,6 @@ export interface DeadLetter {
 
 /** One page of `DurableGroups.deadLetters()`. */
 export interface DeadLetterPage {
-  /** The dead letters, up to the page's limit. */
   items: DeadLetter[];
   /** Pass it back for the next page. Absent on the last one. */
   cursor?: string;

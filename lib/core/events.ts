@@ -76,7 +76,6 @@ export type GapReason =
 
 /** A period, now over, in which events may have been missed. */
 export interface KeyspaceGap {
-  /** What began it. */
   readonly reason: GapReason;
   /** No event before this was missed; the app's clock. For `startup` it is the epoch. */
   readonly from: Date;

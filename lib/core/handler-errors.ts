@@ -10,7 +10,6 @@ export const MAX_DELAY_MS = 1e15;
 
 /** Thrown by a durable handler, it makes the expiry a dead letter at once. */
 export class UnrecoverableError extends Error {
-  /** The class's name, as logs show it. */
   override readonly name: string = 'UnrecoverableError';
 
   /** @internal */
@@ -21,7 +20,6 @@ export class UnrecoverableError extends Error {
 
 /** Thrown by a durable handler, it brings the expiry back after `ms` and spends no attempt. */
 export class RetryLater extends Error {
-  /** The class's name, as logs show it. */
   override readonly name: string = 'RetryLater';
 
   constructor(

@@ -1,7 +1,6 @@
 /** `up`: all is heard. `degraded`: some of it works. `down`: nothing is known to be heard. */
 export type KeyspaceState = 'up' | 'degraded' | 'down';
 
-/** One primary. */
 export interface NodeStatus {
   /** `host:port`, a socket's path, or the name that Sentinel knows it by. */
   address: string;
@@ -45,13 +44,10 @@ export interface KeyspaceCounters {
 export interface KeyspaceStatus {
   /** The connection's `name`, if it has one. */
   connection?: string;
-  /** The state of the module as a whole. */
   state: KeyspaceState;
   /** Why the state is not `up`, a sentence each. */
   problems: string[];
-  /** Every primary. */
   nodes: NodeStatus[];
-  /** Every handler. */
   queues: QueueStatus[];
   /** Totals since boot. */
   counters: KeyspaceCounters;

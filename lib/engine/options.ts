@@ -16,7 +16,6 @@ import type { RedisConnection } from '../redis/connection-input.js';
 import { type ConnectionSource, resolveConnection } from '../redis/connection-source.js';
 import type { RedisCredentials } from '../redis/login.js';
 
-/** The options of `KeyspaceNotificationsModule.forRoot()`. */
 export interface KeyspaceNotificationsOptions {
   /**
    * Tells this server from the app's others. Decorators pick it with `{ connection: name }`, and

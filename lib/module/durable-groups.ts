@@ -13,7 +13,6 @@ import { groupName, optionsObject, parse } from '../core/validation.js';
 import type { Admin } from '../durable/groups/admin.js';
 import { ConnectionLifecycle } from './connection-lifecycle.js';
 
-/** Which page to read. */
 export interface PageOptions {
   /**
    * The previous page's `cursor`.
@@ -27,7 +26,6 @@ export interface PageOptions {
   limit?: number;
 }
 
-/** Which entries to read. */
 export interface EntryOptions extends PageOptions {
   /**
    * Only entries in this state.

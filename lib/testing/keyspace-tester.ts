@@ -20,7 +20,6 @@ import {
 import { ManualClock } from './manual-clock.js';
 import { MemoryEngine } from './memory-engine.js';
 
-/** The options of `new KeyspaceTester()`. */
 export interface KeyspaceTesterOptions {
   /**
    * Durable groups of other apps, by name, with their patterns. An app that calls `ExpiringKeys`
@@ -30,7 +29,6 @@ export interface KeyspaceTesterOptions {
   groups?: Record<string, KeyPattern | ({ pattern: KeyPattern } & ConnectionOptions)>;
 }
 
-/** The options of `KeyspaceTester.expire()`. */
 export interface ExpireOptions extends ConnectionOptions {
   /**
    * What durable handlers get as `event.value`.
@@ -44,7 +42,6 @@ export interface ExpireOptions extends ConnectionOptions {
   db?: number;
 }
 
-/** The options of `KeyspaceTester.emit()`. */
 export interface EmitOptions extends ConnectionOptions {
   /**
    * The key's database.

@@ -61,10 +61,16 @@ const newKey = () => ({
   terms: [],
 });
 
+/** Events that are read together vouch only for the last key of their name that has gone. */
+function allowDoubt(key) {
+  for (const each of key.expiries) each.inDoubt ||= undefined;
+}
+
 /** P3: a deadline that has passed is final, and a group that has listened has no doubt of it. */
 function expire(key, rules) {
   const { value, deadline, isExact } = key;
   const inDoubt = rules.isAlwaysHeard ? false : undefined;
+  allowDoubt(key);
   key.expiries.push({ isExact, value, deadline, notBefore: deadline.from, inDoubt });
   if (!isExact && rules.isAlwaysHeard) key.isOwed = true;
   Object.assign(key, { value: undefined, deadline: undefined, hasExpired: true, isEvicted: false });
@@ -102,8 +108,8 @@ function writeAsOwner(key, step, rules, value, deadline) {
 
 function writeAsOther(key, step, rules, value, deadline) {
   if (key.deadline) key.stale.push(key.deadline);
-  // An earlier `expired` of this name, if an instance reads it late, spoils the proof too.
-  if (!rules.isAlwaysHeard || key.hasExpired) lackProof(key, step.ran.from);
+  // Heard late, another key of this name spoils the proof too, be it an earlier or a later one.
+  if (!rules.isAlwaysHeard || key.hasExpired || !exists(key)) lackProof(key, step.ran.from);
   noteDeadline(key, deadline, step.ran, false, rules);
   write(key, value, deadline);
   Object.assign(key, { isExact: false, isEvicted: false });
@@ -112,6 +118,7 @@ function writeAsOther(key, step, rules, value, deadline) {
 
 /** If a deadline that was ahead of a deletion fires all the same, it is in doubt. */
 function deleteAsOther(key, step, rules) {
+  if (exists(key)) allowDoubt(key);
   // An entry that stands in for an evicted key has nothing to do with a later key of that name.
   if (!rules.evictions?.length) {
     const ahead = [

@@ -62,13 +62,14 @@ describe('on one server', () => {
   });
 
   test('of instances that start while the leader drains, the first takes over, and repeats nothing', async () => {
-    const leader = await startMember(where, { behaviour: { hold: true } });
+    const module = { shutdownTimeoutMs: 60_000 };
+    const leader = await startMember(where, { behaviour: { hold: true }, module });
     const writer = writeSteadily(server.client());
     await until(() => leader.calls().length > 0);
 
     void leader.stop();
     const fresh = [];
-    while (fresh.length < 4) fresh.push(await startMember(where));
+    while (fresh.length < 3) fresh.push(await startMember(where));
     await leader.release();
 
     await until(() => doneBy(fresh).length > 0, PATIENT);

@@ -34,7 +34,7 @@ export const DECISIONS = {
  */
 export function evidenceOn(
   { situation, deadline, isDelivered }: Conflict,
-  { removal, removedAt, writtenAt, expiredAt }: KeyEvents,
+  { removal, removedAt, writtenAt, expiredAt, claim }: KeyEvents,
   listenedSince: number,
 ): Evidence | undefined {
   const isThere = situation === 'there, deadline passed';
@@ -45,7 +45,9 @@ export function evidenceOn(
   if (heard === 'expired' && !isThere) return heard;
   if (situation === 'missing, deadline ahead') return heard === 'deleted' ? heard : undefined;
   // Only one who has listened since before the deadline knows that no `expired` came.
-  if (listenedSince > deadline || expiredAt > 0 || heard === 'unproven') return 'unsure';
+  if (listenedSince > deadline || heard === 'unproven') return 'unsure';
+  // An early `expired` may have ended this very key, unless other work has answered for it.
+  if (expiredAt > 0 && !claim) return 'unsure';
   // After a late write, the deletion may be that of another key of this name.
   if (heard === 'deleted' && writtenAt <= deadline) return heard;
   return isThere ? 'nothing' : 'unsure';

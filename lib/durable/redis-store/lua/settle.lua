@@ -17,7 +17,9 @@ end
 local function settle(key, id, token, state, spent, delay, failure, inDoubt)
   local e = find(g, BASE .. id) or find(g, key)
   -- A lease that has lost its record would be delivered again.
-  if not e and state == 'done' then breaches = breaches + call('ZREM', g.leases, key, BASE .. id) end
+  if not e and state == 'done' then
+    breaches = breaches + call('ZREM', g.leases, key, BASE .. id) + call('ZREM', g.aside, BASE .. id, id)
+  end
   if not e or e.id ~= id or (e.token or 0) ~= tonumber(token) then return 0 end
   if call('ZREM', g.leases, e.member) == 0 then return 0 end
   if state == 'running' then
