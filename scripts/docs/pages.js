@@ -5,8 +5,8 @@ import { root } from '../paths.js';
 const FENCED = /^( *)```(\w*).*\n([^]*?)^\1```$/gm;
 
 export function pageNames() {
-  const docs = readdirSync(join(root, 'docs'), { recursive: true }).filter((name) =>
-    name.endsWith('.md'),
+  const docs = readdirSync(join(root, 'docs'), { recursive: true, encoding: 'utf8' }).filter(
+    (name) => name.endsWith('.md'),
   );
   return ['README.md', 'CHANGELOG.md', ...docs.map((name) => `docs/${name}`)];
 }
