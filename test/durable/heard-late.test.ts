@@ -21,8 +21,8 @@ beforeEach(async () => {
   server = await RedisServer.start();
 });
 
-async function startSettled() {
-  const instance = await Instance.start({ connection: server.url });
+async function startSettled({ url } = server) {
+  const instance = await Instance.start({ connection: url });
   await until(async () => !(await instance.status()).scanning);
   return instance;
 }
@@ -30,6 +30,13 @@ async function startSettled() {
 async function serverTimePasses(ms) {
   const end = (await serverTime(server)) + ms;
   await until(async () => (await serverTime(server)) > end, { intervalMs: 5 });
+}
+
+/** Gives each key a near deadline, deletes it in time, and waits until that deadline has passed. */
+async function deleteAheadOfDeadline(producer, names) {
+  await Promise.all(names.map((key) => producer.keys.expire(key, { ttlMs: 500 })));
+  expect(await server.call('DEL', names)).toBe(names.length);
+  await serverTimePasses(500);
 }
 
 it("a key's second expiry is delivered, though the leader has frozen since before its first", async () => {
@@ -65,6 +72,64 @@ it("an earlier key's `expired` does not vouch for a key that was deleted in time
   const sure = instance.calls().filter(({ inDoubt }) => !inDoubt);
   expect(sure.filter(({ value }) => value === 'deleted')).toEqual([]);
   expect(instance.calls().filter(({ value }) => value !== 'deleted')).toHaveLength(names.length);
+});
+
+it("a later key's `expired` does not vouch for a key that was deleted in time", async () => {
+  const names = orders(10);
+  const leader = await startSettled();
+  const follower = await startSettled();
+  const producer = await startProducer(server);
+  await producer.groups.pause('orders');
+  leader.pause();
+  await place(producer, names, LATER);
+  await deleteAheadOfDeadline(producer, names);
+  for (const key of names) await producer.keys.set(key, 'expired', { ttlMs: 1 });
+  await expired(server, names);
+  await place(producer, names, LATER);
+
+  await producer.groups.resume('orders');
+
+  const valuesOf = (calls) => calls.map(({ value }) => value);
+  const isExpired = (value) => value === 'expired';
+  await until(() => valuesOf(follower.done()).filter(isExpired).length === names.length, PATIENTLY);
+  const sure = follower.calls().filter(({ inDoubt }) => !inDoubt);
+  expect(valuesOf(sure).every(isExpired)).toBe(true);
+});
+
+it('a key that was changed and then deleted in time does not fire', async () => {
+  const names = orders(10);
+  const instance = await startSettled();
+  const producer = await startProducer(server);
+  instance.pause();
+  await place(producer, names, LATER);
+  for (const key of names) await server.call('APPEND', key, ', paid');
+  await deleteAheadOfDeadline(producer, names);
+
+  instance.resume();
+  await drained(producer);
+
+  expect(instance.calls()).toEqual([]);
+});
+
+it('a leader that stops casts no doubt on the deletions that it was reading', async () => {
+  const names = orders(3000);
+  const proxy = await TcpProxy.start(server);
+  const leader = await startSettled();
+  await startSettled(proxy);
+  const producer = await startProducer(server);
+  await place(producer, names, LATER);
+  proxy.slowDown(100);
+
+  let hasStopped = false;
+  const stopped = leader.stop().then(() => (hasStopped = true));
+  while (names.length > 0) {
+    await server.call('DEL', names.pop());
+    if (hasStopped) break;
+  }
+  await stopped;
+
+  const scheduled = async () => (await producer.groups.stats('orders')).scheduled;
+  await until(async () => (await scheduled()) === names.length);
 });
 
 it('expire() for a key that was deleted or evicted just now leads to a call in doubt', async () => {

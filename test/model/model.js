@@ -45,6 +45,7 @@ const newKey = () => ({
   /** Deadlines that another client has replaced, and that the ledger may still hold. */
   stale: [],
   hasExpired: false,
+  wasDeleted: false,
   /**
    * One delivery each. Only an exact one is certain to come, and with its value and deadline. An
    * optional one is of a deadline that the key no longer had. Where it has `inDoubt`, so must its calls.
@@ -92,6 +93,8 @@ function agree(key, { ran }) {
 }
 
 function write(key, value, deadline) {
+  // Beside a deletion, an `expired` that is heard late cannot be matched with its displaced entry.
+  if (key.wasDeleted && !exists(key)) allowDoubt(key);
   if (value !== undefined) key.values.push(value);
   Object.assign(key, { value, deadline: deadline && { ...deadline } });
 }
@@ -119,6 +122,7 @@ function writeAsOther(key, step, rules, value, deadline) {
 /** If a deadline that was ahead of a deletion fires all the same, it is in doubt. */
 function deleteAsOther(key, step, rules) {
   if (exists(key)) allowDoubt(key);
+  key.wasDeleted = true;
   // An entry that stands in for an evicted key has nothing to do with a later key of that name.
   if (!rules.evictions?.length) {
     const ahead = [

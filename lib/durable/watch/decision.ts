@@ -34,7 +34,7 @@ export const DECISIONS = {
  */
 export function evidenceOn(
   { situation, deadline, isDelivered }: Conflict,
-  { removal, removedAt, writtenAt, expiredAt, claim }: KeyEvents,
+  { removal, removedAt, remadeAt, expiredAt, claim }: KeyEvents,
   listenedSince: number,
 ): Evidence | undefined {
   const isThere = situation === 'there, deadline passed';
@@ -48,7 +48,7 @@ export function evidenceOn(
   if (listenedSince > deadline || heard === 'unproven') return 'unsure';
   // An early `expired` may have ended this very key, unless other work has answered for it.
   if (expiredAt > 0 && !claim) return 'unsure';
-  // After a late write, the deletion may be that of another key of this name.
-  if (heard === 'deleted' && writtenAt <= deadline) return heard;
+  // If the key was made anew that late, the deletion may be that of the new one.
+  if (heard === 'deleted' && remadeAt <= deadline) return heard;
   return isThere ? 'nothing' : 'unsure';
 }

@@ -20,8 +20,8 @@ export interface KeyEvents {
   /** The latest removal that was not the ledger's own, and its time. */
   removal: Removal | undefined;
   removedAt: number;
-  /** The time of the latest other event. */
-  writtenAt: number;
+  /** The time of the write that has made the key anew after its latest deletion or eviction. */
+  remadeAt: number;
   /** The time of the latest `expired`, or 0, and whether no event has followed it. */
   expiredAt: number;
   endsInExpiry: boolean;
@@ -58,7 +58,7 @@ export function noEvents(key: Bytes): KeyEvents {
     heardAt: -Infinity,
     removal: undefined,
     removedAt: 0,
-    writtenAt: 0,
+    remadeAt: 0,
     expiredAt: 0,
     endsInExpiry: false,
     replacedAt: 0,
@@ -98,7 +98,10 @@ export function addEvent(
     events.isStale ||= !KEEPS_VALUE.has(type);
   }
   events.endsInExpiry = type === 'expired';
-  if (mark || !REMOVALS.has(type)) return void (events.writtenAt = now);
+  if (mark || !REMOVALS.has(type)) {
+    if (events.removal !== 'expired' && events.removedAt > events.remadeAt) events.remadeAt = now;
+    return;
+  }
   events.removedAt = now;
   if (type === 'expired' || type === 'evicted') return void (events.removal = type);
   events.removal = verdict === 'unproven' ? verdict : 'deleted';

@@ -180,13 +180,17 @@ export class Watcher {
       const known = evidence[at] ?? (isSure ? 'nothing' : 'unsure');
       attempt.ruling = DECISIONS[attempt.conflict!.situation][known];
     });
-    return attempts;
+    // Doubt stays once it is recorded, and an instance that goes on listening may have the proof.
+    return attempts.filter(({ ruling }) => ruling !== 'doubt' || !this.subscriber.life.ended);
   }
 
   private evidenceOnWork({ key, deadline, isDisplaced }: StoredWork): Evidence | undefined {
     const events = this.backlog.keys.get(key) ?? noEvents(key);
     // All else that is heard of its name may concern the key that has displaced it.
-    if (isDisplaced) return events.replacedAt > deadline ? 'expired' : 'unsure';
+    if (isDisplaced) {
+      // If it was due before a deleted key was made anew, it may be that key's.
+      return events.remadeAt < deadline && deadline < events.replacedAt ? 'expired' : 'unsure';
+    }
     const situation = 'missing, deadline passed';
     return this.evidenceOn({ situation, deadline, isDelivered: true }, events);
   }
