@@ -4,30 +4,29 @@ import { parseCommandLine } from './arguments.js';
 import { COMMANDS } from './commands.js';
 import { connect, type Environment } from './connect.js';
 import { HELP, PROGRAM } from './help.js';
-import { type Streams, Terminal } from './terminal.js';
+import { print, printProgress, type Streams } from './terminal.js';
 
 /** Runs one command. Gives the exit code: 0, 2 for wrong input, or 1 for any other failure. */
 export async function run(args: string[], shell: Streams & { env: Environment }): Promise<number> {
-  const terminal = new Terminal(shell);
   const life = new Lifetime();
   try {
     const line = parseCommandLine(args, COMMANDS);
     if (!line) {
-      terminal.print(HELP.split('\n'));
+      print(shell, 'stdout', HELP.split('\n'));
       return 0;
     }
     const { command, operands, options } = line;
-    const warn = (warning: string) => terminal.warn(inShellTerms(warning));
+    const warn = (warning: string) => print(shell, 'stderr', [inShellTerms(warning)]);
     const ledger = await connect(options, shell.env, life, warn);
-    const progress = (count: number) => terminal.progress(count);
+    const progress = (count: number) => printProgress(shell, count);
     const result = await command.run({ ...ledger, options, progress }, ...operands);
-    if (options.json) terminal.printJson(result.json);
-    else terminal.print(result.lines);
+    const lines = options.json ? JSON.stringify(result.json, null, 2).split('\n') : result.lines;
+    print(shell, 'stdout', lines);
     if (result.failure) throw result.failure;
     return 0;
   } catch (thrown) {
     const { code, message } = asKeyspaceError(thrown);
-    terminal.warn(`${PROGRAM}: ${inShellTerms(message)}`);
+    print(shell, 'stderr', [`${PROGRAM}: ${inShellTerms(message)}`]);
     return code === 'INVALID_INPUT' || code === 'NO_GROUP' ? 2 : 1;
   } finally {
     life.end();

@@ -22,35 +22,13 @@ export function printable(text: string): string {
   );
 }
 
-/** All that the command prints goes through here, and so is escaped. */
-export class Terminal {
-  private showsProgress = false;
+/** All that the command prints goes through here, and so is escaped. It replaces a line of progress. */
+export function print(streams: Streams, to: keyof Streams, lines: string[]): void {
+  if (streams.stderr.isTTY) streams.stderr.write(CLEAR_LINE);
+  streams[to].write(`${lines.map(printable).join('\n')}\n`);
+}
 
-  constructor(private readonly streams: Streams) {}
-
-  print(lines: string[]): void {
-    this.write(this.streams.stdout, lines);
-  }
-
-  printJson(value: unknown): void {
-    this.print(JSON.stringify(value, null, 2).split('\n'));
-  }
-
-  warn(message: string): void {
-    this.write(this.streams.stderr, [message]);
-  }
-
-  /** Shown only on a terminal, in one line that the next output replaces. */
-  progress(count: number): void {
-    const { stderr } = this.streams;
-    if (!stderr.isTTY) return;
-    stderr.write(`${CLEAR_LINE}${count.toLocaleString('en')} so far...`);
-    this.showsProgress = true;
-  }
-
-  private write(stream: Stream, lines: string[]): void {
-    if (this.showsProgress) this.streams.stderr.write(CLEAR_LINE);
-    this.showsProgress = false;
-    stream.write(`${lines.map(printable).join('\n')}\n`);
-  }
+/** Shown only on a terminal. */
+export function printProgress({ stderr }: Streams, count: number): void {
+  if (stderr.isTTY) stderr.write(`${CLEAR_LINE}${count.toLocaleString('en')} so far...`);
 }

@@ -1,10 +1,8 @@
-import { ClsPluginTransactional, TransactionHost } from '@nestjs-cls/transactional';
-import { TransactionalAdapterTypeOrm } from '@nestjs-cls/transactional-adapter-typeorm';
-import { ClsModule } from 'nestjs-cls';
+import { TransactionHost } from '@nestjs-cls/transactional';
 import { DataSource } from 'typeorm';
 import { startApp } from '../support/app.js';
 import { RedisServer } from '../support/index.js';
-import { importRecipe } from './example.js';
+import { codeWith, compile, importRecipe } from './example.js';
 import { startPostgres } from './postgres.js';
 
 export const [CLOSE, REMIND] = ['close-orders', 'remind-to-pay'];
@@ -12,15 +10,15 @@ export const [CLOSE, REMIND] = ['close-orders', 'remind-to-pay'];
 export const inMinutes = (minutes) => new Date(Date.now() + minutes * 60_000);
 export const idsOf = (count) => Array.from({ length: count }, (_, at) => String(1000 + at));
 
-function transactionsOn(source) {
+async function transactionsOn(source) {
   const database = {
     module: class Database {},
     global: true,
     providers: [{ provide: DataSource, useValue: source }],
     exports: [DataSource],
   };
-  const adapter = new TransactionalAdapterTypeOrm({ dataSourceToken: DataSource });
-  return [database, ClsModule.forRoot({ plugins: [new ClsPluginTransactional({ adapter })] })];
+  const wiring = codeWith('docs/recipes.md', 'export const transactions');
+  return [database, (await import(compile(wiring))).transactions];
 }
 
 /** One Postgres for the file, and for each test an empty table and a Redis of its own. */
@@ -58,7 +56,7 @@ export function useOrders() {
           ...(restores ? [recipe.OrderDeadlines] : []),
           { provide: recipe.Shop, useValue: shop },
         ],
-        { imports: transactionsOn(await postgres.connect([recipe.Order])) },
+        { imports: await transactionsOn(await postgres.connect([recipe.Order])) },
       );
       return {
         ...started,
