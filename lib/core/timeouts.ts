@@ -1,10 +1,11 @@
 import { inFreshContext } from './context.js';
+import { renewed } from './renewed.js';
 import { MAX_TIMER_MS } from './timings.js';
 
 /** Times out items that all get the same time, with one timer however many they are. */
 export class Timeouts<Item> {
   /** Oldest first, each with its start as `performance.now()` gives it. */
-  readonly items = new Map<Item, number>();
+  items = new Map<Item, number>();
   private hasTimer = false;
 
   constructor(
@@ -14,18 +15,20 @@ export class Timeouts<Item> {
   ) {}
 
   add(item: Item, startedAt = performance.now()): void {
-    this.items.set(item, startedAt);
+    this.items = renewed(this.items).set(item, startedAt);
     if (!this.hasTimer) this.checkAt(startedAt + this.ms);
   }
 
   private check(): void {
     const now = performance.now();
     for (const [item, startedAt] of this.items) {
-      if (startedAt + this.ms > now) return this.checkAt(startedAt + this.ms);
+      if (startedAt + this.ms > now) break;
       this.items.delete(item);
       this.timedOut(item, startedAt);
     }
-    this.hasTimer = false;
+    const [oldest] = this.items.values();
+    if (oldest === undefined) this.hasTimer = false;
+    else this.checkAt(oldest + this.ms);
   }
 
   /** The timer outlasts the items, so it must hold neither the process nor their context. */

@@ -3,6 +3,7 @@ import { TickBatcher } from '../../core/batcher.js';
 import { type Bytes, toText } from '../../core/bytes.js';
 import type { KeyWrite } from '../../core/durable.js';
 import { about, hasCode, isReply, KeyspaceError, show } from '../../core/errors.js';
+import { renewed } from '../../core/renewed.js';
 import { Timeouts } from '../../core/timeouts.js';
 import { markName } from '../../notifications/marks.js';
 import type { Argument } from '../../redis/command.js';
@@ -64,7 +65,7 @@ interface Batch {
 /** Carries out the calls of `ExpiringKeys` in batches, and those for one key in their order. */
 export class Writer {
   /** Per key that has a call under way, its latest call. */
-  private readonly latest = new Map<Bytes, WriteCall>();
+  private latest = new Map<Bytes, WriteCall>();
   private readonly lanes = new WeakMap<object, Lane>();
   private readonly unanswered: Timeouts<WriteCall>;
   /** By whether the registry has to be read for them first. */
@@ -100,7 +101,7 @@ export class Writer {
       };
       this.unanswered.add(call);
       const before = this.latest.get(write.key);
-      this.latest.set(write.key, call);
+      this.latest = renewed(this.latest).set(write.key, call);
       if (before) before.next = call;
       else this.admit(call);
     });
