@@ -15,7 +15,9 @@ export default {
   },
   // Tests mostly wait, but their servers need processor time too, or expiries come late.
   maxWorkers: 3,
-  // A worker grows to a gigabyte, and a busy machine needs more than the default 500 ms to end it.
+  // Jest keeps each file's modules, so a worker would grow until its heap is full.
+  workerIdleMemoryLimit: '1GB',
+  // A busy machine needs more than the default 500 ms to end it.
   workerGracefulExitTimeout: 10_000,
   testTimeout: 60_000,
 };

@@ -202,7 +202,7 @@ describe('the migration', () => {
     await server.call('DEL', order(6));
     const shop = await startShop(server);
     await server.call('DEL', order(7));
-    await server.call('PEXPIRE', order(8), 1);
+    await server.call('PEXPIRE', order(8), 100);
     await shop.received(3);
     expect(await server.call('HKEYS', OLD_RECORDS)).toEqual([order(6)]);
     await resume();

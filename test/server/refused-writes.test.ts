@@ -1,7 +1,6 @@
 import { mkdirSync, rmdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from '@jest/globals';
-import { connectPrimary } from '../on-time/primary.js';
 import { compileApp, startApp } from '../support/app.js';
 import { useTimings } from '../support/timings.js';
 import { serverVersion, until } from '../support/index.js';
@@ -83,13 +82,15 @@ describe.each(FAULTS)('a server that answers %s', (reply, fault) => {
   });
 });
 
-it('finds through a script that the primary has become a replica', async () => {
+it('a write that meets a primary which has become a replica is known not to have happened', async () => {
   const [server, successor] = [await startServer(), await startServer()];
-  const { connection } = await connectPrimary(server);
+  const options = { connection: server.url, workers: false, writeTimeoutMs: 500 };
+  const { keys, status } = await startApp(options, [durableOrders()]);
+  await keys.set('order:1', '', { ttlMs: 60_000 });
   await server.call('REPLICAOF', successor.host, successor.port);
 
-  const write = connection.send('eval', ["redis.call('SET', KEYS[1], 1)", 1, 'order:1']);
+  const write = keys.set('order:2', '', { ttlMs: 60_000 });
 
-  await expect(write).rejects.toMatchObject({ code: 'UNAVAILABLE' });
-  expect(connection.error.message).toBe('the server has become a replica');
+  await expect(write).rejects.toThrow(/failed: .*replica/);
+  expect(status().problems).toEqual([expect.stringContaining('replica')]);
 });

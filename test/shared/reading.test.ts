@@ -5,6 +5,8 @@ import { Instance } from '../support/instance.js';
 import { doneBy, PATIENT } from './fleet.js';
 
 const HOUR_MS = 3_600_000;
+/** On older servers, a TTL that runs out while PEXPIRE runs makes it a deletion. */
+const SOON_MS = 100;
 
 const named = (prefix, count = 30) =>
   Array.from({ length: count }, (_, n) => `${prefix}${String(n).padStart(3, '0')}`);
@@ -63,7 +65,7 @@ async function expectToSurvive(site, fleet, fail) {
   await write(site, fresh, HOUR_MS);
   await holdsForLater(witness, fresh);
   await failing;
-  await expire(site, fresh, 1);
+  await expire(site, fresh, SOON_MS);
   await drained(witness);
   const tooLate = deleted.filter((_, at) => were[at] === 0);
   expectNoneLost(doneBy(fleet), [...tooLate, ...fresh, ...kept]);
@@ -150,7 +152,7 @@ test('in a deploy that changes the patterns, each version has a reader', async (
   await write(site, orders, HOUR_MS);
   await stopped;
   await holdsForLater(fresh[1], [...carts, ...orders]);
-  await expire(site, [...carts, ...orders], 1);
+  await expire(site, [...carts, ...orders], SOON_MS);
   await drained(fresh[1]);
   expectNoneLost(doneBy([...old, ...fresh]), [...carts, ...orders]);
 });

@@ -195,7 +195,8 @@ export function toArgs(config) {
 function dataArgs() {
   return toArgs({
     save: '',
-    'repl-diskless-sync-delay': 0,
+    // After a diskless sync, Redis 7.0 may send a replica nothing for a second.
+    'repl-diskless-sync': 'no',
     ...(serverVersion.atLeast('7.0') && { 'enable-debug-command': 'local' }),
   });
 }

@@ -1,7 +1,11 @@
 import { EventEmitter2, EventEmitterModule } from '@nestjs/event-emitter';
 import { startApp } from '../support/app.js';
 import { RedisCluster, RedisSentinelSet, RedisServer, until } from '../support/index.js';
+import { readLedger } from '../support/ledger.js';
 import { startTester } from './tester-app.js';
+
+/** The state of a record whose key is taken to exist. */
+const ALIVE = 0;
 
 const withEmitter = () => ({ imports: [EventEmitterModule.forRoot()] });
 
@@ -56,7 +60,10 @@ export async function onRedis(site, providers, options = {}) {
       await client.pexpire(key, 20);
       await until(async () => !(await client.exists(key)));
     },
-    evict: (key) => evict(site, key),
+    async evict(key) {
+      await evict(site, key);
+      await until(() => isEvictionRecorded(primaries, key));
+    },
     hset: (key, db) => primaries[0].client({ db }).hset(key, 'field', 'value'),
     now: () => site.now(),
     async pass(ms) {
@@ -78,6 +85,15 @@ export async function evict({ client, primaries }, key) {
     await primary.call('CONFIG', 'SET', 'maxmemory-policy', 'noeviction');
   }
   expect(await client.exists(key)).toBe(0);
+}
+
+/** Until then, a call on the key cannot tell its eviction from a deletion. */
+async function isEvictionRecorded(primaries, key) {
+  const shares = (await readLedger({ primaries: () => primaries })).flatMap(
+    (bucket) => bucket.shares,
+  );
+  const entries = shares.flatMap((share) => share.entries);
+  return !entries.some((entry) => entry.member === key && entry.state === ALIVE);
 }
 
 /** The same in memory, where nothing is polled for: once settled, it must be so. */

@@ -65,7 +65,7 @@ function waitedFor({ keys }, { replica, link }) {
 
 test('a replica that loads a full sync holds up one write at most', async () => {
   // Only a sync from disk makes it `online` before it has loaded.
-  const primary = await startPrimary({ 'repl-diskless-sync': 'no', rdbcompression: 'no' });
+  const primary = await startPrimary({ rdbcompression: 'no' });
   // It loads for 30 s, and shows signs of life after every 2 MB.
   await fillKeys(primary.admin, 240, { value: 'x'.repeat(MB / 4) });
   const config = { 'key-load-delay': 125_000 };

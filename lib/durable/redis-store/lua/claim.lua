@@ -58,7 +58,7 @@ local function claim(index, member, content)
   if call('ZREM', g.due, member) == 0 then return GONE end
   local count = #leases
   leases[count + 1], leases[count + 2] = leaseEnd, member
-  if at == 1 then
+  if at == 1 and g.beforeMs == 0 then
     -- Even if this worker does not watch: in a rolling deploy another may.
     count = #tombstones
     tombstones[count + 1], tombstones[count + 2] = time, member
