@@ -197,7 +197,7 @@ describe('with little memory', () => {
     const leader = await startApp({ ...options(), ...leaderOptions }, [stuck]);
     const follower = await startApp(options(), [heir]);
     await fillKeys(server.client(), 1000, { prefix: 'c:' });
-    await until(() => follower.status().counters.events === 1000);
+    await until(() => [leader, follower].every((each) => each.status().counters.events === 1000));
     return { stuck, heir, leader, follower, release };
   }
 
