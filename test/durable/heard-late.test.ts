@@ -74,7 +74,7 @@ it("an earlier key's `expired` does not vouch for a key that was deleted in time
   expect(instance.calls().filter(({ value }) => value !== 'deleted')).toHaveLength(names.length);
 });
 
-it("a later key's `expired` does not vouch for a key that was deleted in time", async () => {
+it("a later key's `expired` does not vouch for a displaced one that was deleted in time", async () => {
   const names = orders(10);
   const leader = await startSettled();
   const follower = await startSettled();
@@ -94,6 +94,26 @@ it("a later key's `expired` does not vouch for a key that was deleted in time", 
   await until(() => valuesOf(follower.done()).filter(isExpired).length === names.length, PATIENTLY);
   const sure = follower.calls().filter(({ inDoubt }) => !inDoubt);
   expect(valuesOf(sure).every(isExpired)).toBe(true);
+});
+
+it("a later key's `expired` does not vouch for a claimed one that was deleted in time", async () => {
+  const proxy = await TcpProxy.start(server);
+  const instance = await startSettled(proxy);
+  const producer = await startProducer(server);
+  await place(producer, ['order:1'], LATER);
+  proxy.freezeOnly('subscribers');
+  await deleteAheadOfDeadline(producer, ['order:1']);
+  await until(
+    async () => (await producer.groups.stats('orders')).running + instance.calls().length,
+  );
+  await producer.keys.set('order:1', 'expired', { ttlMs: 1 });
+  await expired(server, ['order:1']);
+
+  proxy.thaw();
+  await drained(producer);
+
+  const doubts = instance.calls().map(({ value, inDoubt }) => value === 'expired' || inDoubt);
+  expect(doubts).toEqual([true, true]);
 });
 
 it('a key that was changed and then deleted in time does not fire', async () => {

@@ -70,7 +70,8 @@ function allowDoubt(key) {
 /** P3: a deadline that has passed is final, and a group that has listened has no doubt of it. */
 function expire(key, rules) {
   const { value, deadline, isExact } = key;
-  const inDoubt = rules.isAlwaysHeard ? false : undefined;
+  // After a deletion, an `expired` that is heard late could be that of either key of this name.
+  const inDoubt = rules.isAlwaysHeard && !key.wasDeleted ? false : undefined;
   allowDoubt(key);
   key.expiries.push({ isExact, value, deadline, notBefore: deadline.from, inDoubt });
   if (!isExact && rules.isAlwaysHeard) key.isOwed = true;
@@ -93,8 +94,6 @@ function agree(key, { ran }) {
 }
 
 function write(key, value, deadline) {
-  // Beside a deletion, an `expired` that is heard late cannot be matched with its displaced entry.
-  if (key.wasDeleted && !exists(key)) allowDoubt(key);
   if (value !== undefined) key.values.push(value);
   Object.assign(key, { value, deadline: deadline && { ...deadline } });
 }

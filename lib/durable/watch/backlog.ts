@@ -6,7 +6,7 @@ import type { Message } from '../../core/message.js';
 import type { Clock } from '../../redis/clock.js';
 import type { Progress } from '../../sharing/job.js';
 import type { StoredWork } from '../redis-store/records.js';
-import { addEvent, type KeyEvents, needsReading, noEvents } from './key-events.js';
+import { addEvent, type KeyEvents, mayBeSuperseded, needsReading, noEvents } from './key-events.js';
 
 const BATCH_SIZE = 1024;
 /** What a key's events take in memory, without the key. */
@@ -96,6 +96,7 @@ export class Backlog implements EventStore {
     const events = this.keys.get(work.key);
     const isUnderItsKey = !work.isDisplaced && work.fencingToken === 0;
     if (!isUnderItsKey || !events?.endsInExpiry || events.expiredAt <= work.deadline) return false;
+    if (mayBeSuperseded(events, work.deadline)) return false;
     events.claim = work;
     return true;
   }

@@ -1,4 +1,4 @@
-import type { KeyEvents } from './key-events.js';
+import { type KeyEvents, mayBeSuperseded } from './key-events.js';
 
 /**
  * What is known of why a key is not as its entry says.
@@ -34,9 +34,10 @@ export const DECISIONS = {
  */
 export function evidenceOn(
   { situation, deadline, isDelivered }: Conflict,
-  { removal, removedAt, remadeAt, expiredAt, claim }: KeyEvents,
+  events: KeyEvents,
   listenedSince: number,
 ): Evidence | undefined {
+  const { removal, removedAt, expiredAt, claim } = events;
   const isThere = situation === 'there, deadline passed';
   // An expiry that has been delivered may be that of an earlier key, and the deletion this one's.
   if (expiredAt > deadline) return isDelivered && removal === 'deleted' ? 'unsure' : 'expired';
@@ -48,7 +49,6 @@ export function evidenceOn(
   if (listenedSince > deadline || heard === 'unproven') return 'unsure';
   // An early `expired` may have ended this very key, unless other work has answered for it.
   if (expiredAt > 0 && !claim) return 'unsure';
-  // If the key was made anew that late, the deletion may be that of the new one.
-  if (heard === 'deleted' && remadeAt <= deadline) return heard;
+  if (heard === 'deleted' && !mayBeSuperseded(events, deadline)) return heard;
   return isThere ? 'nothing' : 'unsure';
 }

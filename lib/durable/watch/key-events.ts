@@ -109,6 +109,11 @@ export function addEvent(
   events.replacedAt = 0;
 }
 
+/** Whether the key was made anew so late that what has ended it may concern only the new one. */
+export function mayBeSuperseded({ remadeAt }: KeyEvents, deadline: number): boolean {
+  return remadeAt >= deadline;
+}
+
 /** Whether the key has to be read. Work that was settled has recorded its `expired`. */
 export function needsReading({ isChanged, expiredAfter, claim }: KeyEvents): boolean {
   return isChanged || (expiredAfter !== undefined && !claim?.isSettled);

@@ -12,7 +12,7 @@ import type { KeyReading, Reconciled, Reconciler } from '../redis-store/reconcil
 import type { StoredWork } from '../redis-store/records.js';
 import { Backlog } from './backlog.js';
 import { type Conflict, DECISIONS, type Evidence, evidenceOn } from './decision.js';
-import { type KeyEvents, noEvents, putBack, takeNews } from './key-events.js';
+import { type KeyEvents, mayBeSuperseded, noEvents, putBack, takeNews } from './key-events.js';
 import { ReadThrottle } from './read-throttle.js';
 
 export interface WatcherContext {
@@ -186,11 +186,9 @@ export class Watcher {
 
   private evidenceOnWork({ key, deadline, isDisplaced }: StoredWork): Evidence | undefined {
     const events = this.backlog.keys.get(key) ?? noEvents(key);
+    if (events.removal !== 'evicted' && mayBeSuperseded(events, deadline)) return 'unsure';
     // All else that is heard of its name may concern the key that has displaced it.
-    if (isDisplaced) {
-      // If it was due before a deleted key was made anew, it may be that key's.
-      return events.remadeAt < deadline && deadline < events.replacedAt ? 'expired' : 'unsure';
-    }
+    if (isDisplaced) return events.replacedAt > deadline ? 'expired' : 'unsure';
     const situation = 'missing, deadline passed';
     return this.evidenceOn({ situation, deadline, isDelivered: true }, events);
   }
