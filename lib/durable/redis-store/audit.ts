@@ -73,12 +73,15 @@ export class Audit {
     };
     for (const wave of chunksOf(keys.allBuckets(), WAVE)) {
       if (life.ended || this.auditedAt !== startedAt) return;
+      const waveAt = performance.now();
       // A bucket that cannot tell just now, as while its slot moves, is asked again later.
       const checks = wave.map((bucket) =>
         checkBucket(bucket).catch(() => this.suspects.add(bucket)),
       );
       // One primary that has stopped answering must not keep the others' buckets waiting.
-      await Promise.all([life.within(20 * REST_MS, Promise.all(checks)), life.pause(REST_MS)]);
+      await life.within(10 * REST_MS, Promise.all(checks));
+      // A wave takes longer while there is other work, such as a backlog, which comes first.
+      await life.pause(Math.min(4 * (performance.now() - waveAt), 10 * REST_MS));
     }
   }
 
