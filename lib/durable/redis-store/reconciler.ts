@@ -20,8 +20,6 @@ const RESULTS = ['recorded', 'no-room-for-value', 'large-hash', 'no-room'] as co
 const SITUATIONS = Object.keys(DECISIONS) as Conflict['situation'][];
 /** Room counts as free again only well below the level at which it ran out. */
 const ROOM_MARGIN = 0.9;
-/** On Cluster, each bucket's nearest deadlines are checked before any bucket's later ones. */
-const NEAREST_MS = 60_000;
 
 /** A key to look at again. */
 export interface KeyReading {
@@ -94,10 +92,8 @@ export class Reconciler {
   async *findMissing(primary: Primary): AsyncGenerator<Bytes[]> {
     await this.store.migration.ended(Infinity);
     const now = () => Math.ceil(primary.clock.now());
-    const max = now() + NEAREST_MS;
     // What falls due meanwhile is left to the claims.
-    yield* this.walk(primary, () => ({ part: 'due', min: now(), max }));
-    yield* this.walk(primary, () => ({ part: 'due', min: max + 1, max: Infinity }));
+    yield* this.walk(primary, () => ({ part: 'due', min: now(), max: Infinity }));
     // A reminder that has fired leaves a record, which would keep the key's next one from firing.
     if (this.handler.beforeMs > 0) {
       yield* this.walk(primary, () => ({ part: 'fired', min: -Infinity, max: Infinity }));
