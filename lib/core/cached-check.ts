@@ -5,7 +5,10 @@ import type { Lifetime } from './lifetime.js';
  * a server which has stopped answering holds up nothing else.
  */
 export class CachedCheck {
-  private last = { startedAt: -Infinity, passed: Promise.resolve() };
+  private last: { startedAt: number; check?: Promise<unknown>; passed: Promise<void> } = {
+    startedAt: -Infinity,
+    passed: Promise.resolve(),
+  };
   private overdue = 0;
   private hasFailed = false;
 
@@ -24,13 +27,15 @@ export class CachedCheck {
   pass(maxAgeMs: number): Promise<void> {
     const startedAt = performance.now();
     if (this.overdue === 0 && startedAt - this.last.startedAt > maxAgeMs) {
-      this.last = { startedAt, passed: this.wait() };
+      const check = this.check();
+      // Callers that share a check share the wait for it, too.
+      if (check !== this.last.check) this.last = { startedAt, check, passed: this.wait(check) };
     }
     return this.last.passed;
   }
 
-  private async wait(): Promise<void> {
-    const ended = Promise.allSettled([this.check()]);
+  private async wait(check: Promise<unknown>): Promise<void> {
+    const ended = Promise.allSettled([check]);
     void ended.then(([{ status }]) => (this.hasFailed = status === 'rejected'));
     // In two halves, so that a stall of this process is not blamed on the server.
     for (let half = 0; half < 2; half++) {

@@ -47,7 +47,8 @@ export class GroupHost {
     topology.life.onEnd(this.markReady);
     const watcherOf = (group: string, bucket: number) => {
       const { peers = [] } = this.watching.find(({ handler }) => handler.group === group) ?? {};
-      return [...peers].find(({ primary }) => primary === topology.owner(bucket));
+      for (const watcher of peers) if (watcher.primary === topology.owner(bucket)) return watcher;
+      return undefined;
     };
     this.store = new RedisStore(topology, namespace, { ...settings, watcherOf });
     topology.on('connected', () => this.hurry());

@@ -117,8 +117,8 @@ export class NodeSubscriber {
   }
 
   /** Resolves when all that the server has sent so far has been heard, to whether that is certain. */
-  async sync(): Promise<boolean> {
-    return !!(await this.stream?.sync());
+  sync(): Promise<boolean> {
+    return this.stream?.sync() ?? Promise.resolve(false);
   }
 
   /** As `sync()`, but a server that is silent holds nothing up for long. */

@@ -2,6 +2,10 @@ import { Command } from 'ioredis';
 
 export type Argument = string | number | Buffer;
 
+/** What stands between two arguments, by the second one's length. Most are short. */
+const HEADS = Array.from({ length: 128 }, (_, length) => `\r\n$${length}\r\n`);
+
+const headOf = (length: number) => HEADS[length] ?? `\r\n$${length}\r\n`;
 const countCharacters = (text: string) => text.length;
 const countBytes = (text: string | Buffer) => Buffer.byteLength(text);
 
@@ -29,16 +33,17 @@ export class FlatCommand extends Command {
   private encode(count: (text: string) => number): string | Buffer {
     const { name, flatArgs } = this;
     const chunks: Buffer[] = [];
-    let text = `*${flatArgs.length + 1}\r\n$${name.length}\r\n${name}\r\n`;
+    let text = `*${flatArgs.length + 1}${headOf(name.length)}${name}`;
     for (const argument of flatArgs) {
       if (typeof argument === 'object') {
-        chunks.push(Buffer.from(`${text}$${argument.length}\r\n`), argument);
-        text = '\r\n';
+        chunks.push(Buffer.from(text + headOf(argument.length)), argument);
+        text = '';
       } else {
         const string = String(argument);
-        text += `$${count(string)}\r\n${string}\r\n`;
+        text += headOf(count(string)) + string;
       }
     }
+    text += '\r\n';
     return chunks.length > 0 ? Buffer.concat([...chunks, Buffer.from(text)]) : text;
   }
 }

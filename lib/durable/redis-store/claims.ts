@@ -1,6 +1,7 @@
 import { type Bytes, toArgument, toBytes, toText } from '../../core/bytes.js';
 import type { DurableHandler } from '../../core/durable.js';
 import { about, hasCode, show } from '../../core/errors.js';
+import type { Argument } from '../../redis/command.js';
 import { type Consumer, HOLD_MS } from '../store.js';
 import { mendMembers } from './audit.js';
 import { timeOf } from './bucket-index.js';
@@ -28,30 +29,29 @@ export class Claims {
   }
 
   /** Gives the bucket's next time, or NaN if it has failed: the members then come up again. */
-  async take(bucket: number, members: Bytes[], takesLost = false): Promise<number> {
+  take(bucket: number, members: Bytes[], takesLost = false, checksKeys = true): Promise<number> {
     const { ledger } = this;
-    let next = NaN;
-    const claim = async (batch: Bytes[], checksKeys = true): Promise<void> => {
-      try {
-        next = await this.claim(bucket, batch, checksKeys, takesLost);
-      } catch (error) {
-        await isolate(
-          batch,
-          error,
-          (half) => claim(half),
-          async ([member]) => {
-            if (!checksKeys || member === undefined || !hasCode(error, 'REFUSED'))
-              return ledger.failed(error);
-            // The entry of a key that may not be read is delivered all the same.
-            const key = show(toText(ledger.keys.toApp(member)));
-            ledger.failed(about(`The key ${key} cannot be read`, error));
-            await claim([member], false);
-          },
-        );
-      }
-    };
-    await claim(members);
-    return next;
+    return this.claim(bucket, members, checksKeys, takesLost).catch(async (error: unknown) => {
+      let next = NaN;
+      const again = async (batch: Bytes[], checks: boolean) => {
+        const time = await this.take(bucket, batch, takesLost, checks);
+        if (!Number.isNaN(time)) next = time;
+      };
+      await isolate(
+        members,
+        error,
+        (half) => again(half, true),
+        async ([member]) => {
+          if (!checksKeys || member === undefined || !hasCode(error, 'REFUSED'))
+            return ledger.failed(error);
+          // The entry of a key that may not be read is delivered all the same.
+          const key = show(toText(ledger.keys.toApp(member)));
+          ledger.failed(about(`The key ${key} cannot be read`, error));
+          await again([member], false);
+        },
+      );
+      return next;
+    });
   }
 
   private async claim(bucket: number, offered: Bytes[], checksKeys: boolean, takesLost: boolean) {
@@ -63,21 +63,21 @@ export class Claims {
     do {
       const [checked, others] = this.split(rest, checksKeys);
       const members = others.length > 0 ? checked.concat(others) : checked;
-      const settings = [leaseMs, beforeMs, HOLD_MS, Number(takesLost), Number(watch)];
-      const args = [...settings, ...others.map(toArgument)];
-      const claim = async () => {
-        const sentAt = performance.now();
-        const call = { bucket, groups, keys: checked.map(toArgument), args };
-        let results;
-        [next, isUntidy, ...results] = await runScript(ledger, CLAIM, call);
+      const args: Argument[] = [leaseMs, beforeMs, HOLD_MS, Number(takesLost), Number(watch)];
+      for (const member of others) args.push(toArgument(member));
+      const call = { bucket, groups, keys: checked.map(toArgument), args };
+      const backlog = this.watcherOf(bucket)?.backlog;
+      const release = backlog?.holdForClaim(checked.map((key) => ledger.keys.toApp(key)));
+      const sentAt = performance.now();
+      try {
+        const reply = await runScript(ledger, CLAIM, call);
+        const results = reply.slice(2) as Claimed[];
+        [next, isUntidy] = reply;
         rest = members.slice(results.length);
         await this.hand(bucket, members, results, sentAt);
-      };
-      const backlog = this.watcherOf(bucket)?.backlog;
-      await (backlog?.whileClaiming(
-        checked.map((key) => ledger.keys.toApp(key)),
-        claim,
-      ) ?? claim());
+      } finally {
+        release?.();
+      }
     } while (rest.length > 0);
     if (!isUntidy) return timeOf(next);
     const [after] = await runScript(ledger, TIDY, { bucket, groups, args: [beforeMs] });

@@ -11,7 +11,7 @@ import type { Servers } from './servers.js';
 
 /** What a claim needs from the watching of its group. watch/watcher.ts describes each. */
 export interface ClaimWatcher {
-  readonly backlog: { whileClaiming(keys: Bytes[], claim: () => Promise<void>): Promise<void> };
+  readonly backlog: { holdForClaim(keys: Bytes[]): () => void };
   readyToClaim(): Promise<void>;
   recheck(key: Bytes): void;
   judge(claimed: StoredWork[]): Promise<StoredWork[]>;

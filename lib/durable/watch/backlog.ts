@@ -43,7 +43,9 @@ export class Backlog implements EventStore {
   ) {
     this.reads = new SerialBatcher(BATCH_SIZE, async (batch) => {
       for (const events of batch) events.isQueued = false;
-      await this.using(batch, () => owner.read(batch));
+      const release = this.hold(batch);
+      await owner.read(batch);
+      release();
     });
   }
 
@@ -82,13 +84,10 @@ export class Backlog implements EventStore {
     for (const events of this.keys.values()) if (needsReading(events)) this.queue(events);
   }
 
-  /** Keeps the keys' events while `claim` runs, as the evidence on what it gets. */
-  whileClaiming(keys: Bytes[], claim: () => Promise<void>): Promise<void> {
+  /** Keeps the keys' events, as the evidence on what a claim gets. Gives the function that lets them go. */
+  holdForClaim(keys: Bytes[]): () => void {
     if (keys.length > 0) this.claimedAt = performance.now();
-    return this.using(
-      keys.map((key) => this.eventsOf(key)),
-      claim,
-    );
+    return this.hold(keys.map((key) => this.eventsOf(key)));
   }
 
   /** If the last event of the work's key is its `expired`, its outcome is to record that. */
@@ -135,16 +134,14 @@ export class Backlog implements EventStore {
     this.owner.overflowed(heard.length);
   }
 
-  private async using(all: KeyEvents[], use: () => Promise<void>): Promise<void> {
+  private hold(all: KeyEvents[]): () => void {
     for (const events of all) events.users++;
-    try {
-      await use();
-    } finally {
+    return () => {
       for (const events of all) {
         events.users--;
         if (isUnused(events) && !needsReading(events)) this.forget(events);
       }
-    }
+    };
   }
 
   private async review(): Promise<void> {

@@ -100,17 +100,16 @@ export class Watcher {
     const { backlog } = this;
     const open = claimed.filter((work) => !backlog.entrust(work));
     if (open.length === 0) return open;
+    const release = backlog.holdForClaim(open.map(({ key }) => key));
+    // The claim may have made Redis find the keys overdue, and those events are on their way.
+    const isSynced = await this.subscriber.syncOrGiveUp();
     const deleted: StoredWork[] = [];
-    const keys = open.map(({ key }) => key);
-    await backlog.whileClaiming(keys, async () => {
-      // The claim may have made Redis find the keys overdue, and those events are on their way.
-      const isSynced = await this.subscriber.syncOrGiveUp();
-      for (const work of open) {
-        const evidence = backlog.entrust(work) ? 'expired' : this.evidenceOnWork(work);
-        work.inDoubt = evidence !== 'expired' && evidence !== 'evicted';
-        if (evidence === 'deleted' && isSynced && work.fencingToken === 0) deleted.push(work);
-      }
-    });
+    for (const work of open) {
+      const evidence = backlog.entrust(work) ? 'expired' : this.evidenceOnWork(work);
+      work.inDoubt = evidence !== 'expired' && evidence !== 'evicted';
+      if (evidence === 'deleted' && isSynced && work.fencingToken === 0) deleted.push(work);
+    }
+    release();
     return deleted;
   }
 
