@@ -34,12 +34,17 @@ import { isValueOf, textOf } from './values.js';
  * @property {number} [beforeMs] Of a group of reminders.
  */
 
+/** For a deadline that is further away, `expire()` leaves the reading of the value to the instances. */
+const NEAR_MS = 1000;
+
 const newKey = () => ({
   /** `undefined` while the key does not exist. */
   value: undefined,
   deadline: undefined,
   /** Whether the ledger is known to agree with the key. */
   isExact: true,
+  /** Whether the ledger may have its deadline, but a value that another client has replaced unheard. */
+  mayLackValue: false,
   /** Every value that it has had. */
   values: [],
   /** Deadlines that another client has replaced, and that the ledger may still hold. */
@@ -69,11 +74,11 @@ function allowDoubt(key) {
 
 /** P3: a deadline that has passed is final, and a group that has listened has no doubt of it. */
 function expire(key, rules) {
-  const { value, deadline, isExact } = key;
+  const { value, deadline, isExact, mayLackValue } = key;
   // After a deletion, an `expired` that is heard late could be that of either key of this name.
   const inDoubt = rules.isAlwaysHeard && !key.wasDeleted ? false : undefined;
   allowDoubt(key);
-  key.expiries.push({ isExact, value, deadline, notBefore: deadline.from, inDoubt });
+  key.expiries.push({ isExact, mayLackValue, value, deadline, notBefore: deadline.from, inDoubt });
   if (!isExact && rules.isAlwaysHeard) key.isOwed = true;
   Object.assign(key, { value: undefined, deadline: undefined, hasExpired: true, isEvicted: false });
 }
@@ -90,7 +95,7 @@ function lackProof(key, time) {
 function agree(key, { ran }) {
   key.expiries = key.expiries.filter((each) => !each.isOptional || each.notBefore <= ran.to);
   endDeadlines(key, ran.to);
-  Object.assign(key, { isExact: true, stale: [] });
+  Object.assign(key, { isExact: true, mayLackValue: false, stale: [] });
 }
 
 function write(key, value, deadline) {
@@ -102,9 +107,12 @@ function writeAsOwner(key, step, rules, value, deadline) {
   noteDeadline(key, deadline, step.ran, true, rules);
   // The script cannot know what a group has heard, and has not recorded yet.
   lackProof(key, step.ran.from);
-  key.isEvicted &&= step.action === 'expire' || step.action === 'extend';
+  const keepsValue = step.action === 'expire' || step.action === 'extend';
+  const isUnheard = !rules.isAlwaysHeard && (!key.isExact || key.mayLackValue);
+  key.isEvicted &&= keepsValue;
   write(key, value, deadline);
   agree(key, step);
+  key.mayLackValue = keepsValue && isUnheard && deadline.to - step.ran.from > NEAR_MS;
   return true;
 }
 
@@ -180,6 +188,7 @@ const ACTIONS = {
   cancel(key, step, rules) {
     if (!key.deadline && (key.isExact || !step.result)) return false;
     key.isExcused ||= !exists(key);
+    allowDoubt(key);
     return writeAsOwner(key, step, rules, undefined, undefined);
   },
 
@@ -272,6 +281,7 @@ function fits(call, expiry, key) {
   if (!expiry.isExact) return isValueOf(key, call.value);
   const { from, to } = expiry.deadline;
   const isOnDeadline = from <= call.expiredAt && call.expiredAt <= to;
+  if (expiry.mayLackValue) return isOnDeadline && isValueOf(key, call.value);
   return isOnDeadline && textOf(call.value) === textOf(expiry.value);
 }
 

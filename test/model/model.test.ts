@@ -30,6 +30,10 @@ const overtaken = { ...call, startedAt: 151 };
 const lengthened = step('PEXPIRE', [50], true, undefined, 5000);
 const setAgain = step('set', [150], true, 'two', 5000);
 const remade = [set, step('SET', [140], true, 'other', 5000), setAgain];
+const rewritten = [set, step('SET', [50], true, 'two', 100)];
+const movedTo = (to) => [...rewritten, step('expire', [60], true, undefined, to)];
+const callAt = (at) => ({ ...call, expiredAt: at, startedAt: at + 1 });
+const LONG = { horizon: 5000 };
 
 test.each([
   ['an extension', CALM, [set, extended(130)], [{ ...call, expiredAt: 130, startedAt: 131 }]],
@@ -53,6 +57,13 @@ test.each([
     [{ ...overtaken, inDoubt: true }],
   ],
   ['the call for a key that was made anew', CALM, remade, [call]],
+  ['the old value after an unheard write', { ...FAULTY, ...LONG }, movedTo(2000), [callAt(2000)]],
+  [
+    'doubt once the next key of that name is cancelled',
+    CALM,
+    [set, setAgain, step('cancel', [160], true)],
+    [doubted],
+  ],
 ])('the model allows %s', (_name, rules, steps, calls) => {
   expect(judge(['k'], steps, calls, rules)).toBeUndefined();
 });
@@ -70,6 +81,13 @@ test.each([
   ['the loss of a key that was heard', CALM, [setByOther], []],
   ['an early call', FAULTY, [set], [{ ...call, startedAt: 99, expiredAt: 99 }]],
   ['a wrong value', FAULTY, [set], [{ ...call, value: undefined }]],
+  [
+    'the old value after a write that was heard',
+    { ...CALM, ...LONG },
+    movedTo(2000),
+    [callAt(2000)],
+  ],
+  ['the old value for a deadline that was moved near', FAULTY, movedTo(500), [callAt(500)]],
   ['a wrong expiredAt', FAULTY, [set], [{ ...call, expiredAt: 99 }]],
   ['a repeat without a fault', CALM, [set], [call, second]],
   ['a repeat under a new id', FAULTY, [set], [call, { ...second, id: 'b' }]],

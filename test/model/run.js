@@ -30,7 +30,7 @@ export async function run(plan, { graceMs = 20_000 } = {}) {
   const breaches = (checksCopies) => () => breachesOf(servers, { checksCopies });
   const traffic = async () => [await excessTraffic(servers)].filter(Boolean);
   const checks = [
-    () => eventually('Not adopted', () => unadopted(keys, site, plan), PATIENCE_MS),
+    () => eventually('Not adopted', () => unadopted(stories, site, rules), PATIENCE_MS),
     () => eventually('Not drained', () => unfinished(site, rules.horizon), PATIENCE_MS),
     () => eventually('Broken promise', violations, graceMs),
     () => eventually('Broken invariant', breaches(!plan.losesKeys), graceMs),
@@ -91,11 +91,14 @@ async function eventually(label, find, timeoutMs) {
 }
 
 /** P4. The record of a key that was deleted unheard may stay: in doubt, it is delivered. */
-async function unadopted(keys, site, { isAlwaysHeard, losesKeys }) {
-  if (losesKeys) return [];
-  const states = await Promise.all(keys.map((key) => compareWithRecord(site, key)));
-  const isBehind = ({ exists, agrees, isKept }) => !agrees && !isKept && (exists || isAlwaysHeard);
-  return keys.filter((_, index) => isBehind(states[index]));
+async function unadopted(stories, site, rules) {
+  if (rules.losesKeys) return [];
+  const isBehind = ({ exists, agrees, isKept }) =>
+    !agrees && !isKept && (exists || rules.isAlwaysHeard);
+  const check = async (key, history) =>
+    isBehind(await compareWithRecord(site, key)) ? [`${key}\n${timeline(history, [], rules)}`] : [];
+  const found = stories.flatMap(({ keys, history }) => keys.map((key) => check(key, history)));
+  return (await Promise.all(found)).flat();
 }
 
 async function cancelAll(keys, fleet) {
