@@ -8,6 +8,7 @@ const BEFORE_MS = 10 * MINUTE_MS;
 const NEAR_MS = 5 * MINUTE_MS;
 /** In one slot, so that on Cluster too their events come in order. */
 const [A, B, C, MARKER] = ['a', 'b', 'c', 'marker'].map((name) => `order:{1}${name}`);
+const LARGE_HASH = Object.fromEntries(Array.from({ length: 3000 }, (_, n) => [`f${n}`, 'x']));
 
 describe.each(['standalone', 'Sentinel', 'Cluster'])('%s', (topology) => {
   const site = useServers(topology);
@@ -100,6 +101,30 @@ describe.each(['standalone', 'Sentinel', 'Cluster'])('%s', (topology) => {
       expect(await worker.called({ scheduled: 1 })).toEqual([]);
       await writer.expire(A, NEAR_MS);
       expect(await worker.called()).toEqual(['second']);
+    });
+
+    describe.each([
+      ['before', NEAR_MS, 0],
+      ['after', 300, 300],
+    ])('a value that is written without a TTL, %s the old deadline', (_when, ttlMs, waitMs) => {
+      test.each([
+        ['a string', () => site.client.set(A, 'second'), 'second'],
+        ['a large hash', () => site.client.multi().del(A).hset(A, LARGE_HASH).exec(), LARGE_HASH],
+      ])('is that of the next reminder: %s', async (_what, write, value) => {
+        const [worker, writer] = [await startWorker(), await startWriter()];
+        await writer.set(A, 'first', NEAR_MS);
+        expect(await worker.called()).toEqual(['first']);
+        await worker.keys.expire(A, { ttlMs });
+        await site.client.set(A, 'first');
+        await worker.pass(waitMs);
+        await write();
+        await worker.called();
+
+        await writer.expire(A, BEFORE_MS + 1000);
+
+        await until(() => worker.events.length > 0);
+        expect(await worker.called()).toEqual([value]);
+      });
     });
 
     test('the next key of the same name gets its own', async () => {

@@ -39,7 +39,8 @@ local function adopt(key, e, deadline, head, value)
   -- A reminder that a new deadline makes due has no time left for a later reading.
   local isImminent = isNear and g.beforeMs > 0 and not (e and e.state >= REMINDED)
   local isMoved, isSent = not e or e.deadline ~= deadline, head ~= '' and head ~= '='
-  if keepsValue and (not e or head ~= '=' or isImminent and isMoved) then
+  -- A copy is kept current only until its entry's deadline.
+  if keepsValue and (not e or e.deadline <= now or head ~= '=' or isImminent and isMoved) then
     -- A copy may always take the place of one that is as large, and a small one counts as part of
     -- the deadline.
     local room = roomFor(isNear and 'near' or 'copy') + select(2, copyOf(key, body)) + MAX_INLINE
@@ -148,13 +149,18 @@ local function reconcile(key, content, since, lastAt, replacedAt, ruling, judged
   end
 
   local lost, result, workBefore = isUndelivered and deliverUnrecorded(key, since) or 0, RECORDED, work
-  if deadline >= 0 then
-    result = adopt(key, e, deadline, head, value)
-  elseif deadline == -1 and e then
+  if deadline == -1 and e then
     roomFor('near')
-    -- The record of a reminder stays, or a SET and then an EXPIRE would repeat it.
-    if e.state >= REMINDED then changeReminder(g, e) else cancel(g, e) end
+    if e.state < REMINDED then
+      cancel(g, e)
+    else
+      -- The record of a reminder stays, or a SET and then an EXPIRE would repeat it. Until its
+      -- deadline its copy is kept current like any other, since a new TTL alone has no value read.
+      changeReminder(g, e)
+      if e.deadline > now then deadline = e.deadline end
+    end
   end
+  if deadline >= 0 then result = adopt(key, e, deadline, head, value) end
   return { result, deadline, work - workBefore, lost }
 end
 

@@ -123,16 +123,17 @@ local function fateOfMissing(g)
   return g.watches and g.pending.state % REMINDED ~= EVICTED and IN_DOUBT or EVICTED
 end
 
-local function expire(write, pending)
+local function expire(write)
   local key, deadline = write.key, write.deadline
-  local isAlive, adds, needsValue = call('EXISTS', key) == 1, false, false
+  local isAlive, isTaken, adds, needsValue = call('EXISTS', key) == 1, false, false, false
   for _, g in ipairs(groups) do
     g.takes = g.pending or (isAlive and g.adds)
     g.reads = g.takes and isAlive and g.keepsValue
       and not (g.pending and g.watches and deadline - now > NEAR_MS)
+    isTaken = isTaken or g.takes
     adds, needsValue = adds or (g.takes and not g.pending), needsValue or g.reads
   end
-  if not (pending or adds) then return NO end
+  if not isTaken then return NO end
   if adds and isFull(false) then return FULL end
   -- What the client has read is of no use once the hash has been replaced.
   if needsValue and not (write.body and call('TYPE', key).ok == 'hash') then
@@ -203,7 +204,7 @@ local function carryOut(index, action, time, head, value, trace)
   end
   local body = head ~= '' and sentBody(head, value)
   local write = { key = key, deadline = sentNumber(time, start), body = body, value = value, trace = trace }
-  if action == 'expire' or action == 'extend' then return expire(write, pending) end
+  if action == 'expire' or action == 'extend' then return expire(write) end
   if action == 'setIfAbsent' and (pending or call('EXISTS', key) == 1) then return NO end
   return set(write)
 end
