@@ -50,9 +50,13 @@ async function loseLink(newLinks) {
   const app = await startObserved({ connection: proxy.url }, [handler]);
 
   const faultAt = Date.now();
+  const { acceptedCount, linkCount } = proxy;
   proxy.freeze({ newLinks });
   await until(() => app.status().state === 'down', PATIENT);
   expect(app.status().problems).toEqual([expect.stringContaining('no reply for 6 s')]);
+  // Each socket finds its own silence, and then dials. One that found it during the thaw would
+  // bring the state down a second time.
+  await until(() => proxy.acceptedCount >= acceptedCount + linkCount, PATIENT);
   if (newLinks) proxy.thaw();
   await until(() => app.status().state === 'up', PATIENT);
 
